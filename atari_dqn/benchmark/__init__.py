@@ -1,0 +1,1 @@
+"""Speed beside Stable-Baselines3, measured in one run."""

@@ -1,0 +1,1 @@
+"""Playing, recording and exporting a trained policy."""

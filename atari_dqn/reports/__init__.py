@@ -1,0 +1,1 @@
+"""Tables and curves of runs, beside published results."""

@@ -1,0 +1,1 @@
+"""What makes training fast. Nothing here changes what is learned."""

@@ -1,0 +1,1 @@
+"""Many runs at once: games x seeds x variants."""
