@@ -1,0 +1,3 @@
+from atari_dqn.commands import main
+
+raise SystemExit(main())

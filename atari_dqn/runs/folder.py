@@ -1,0 +1,93 @@
+"""Where a run lives, and reading it. docs/runs.md describes the files. Nothing here imports torch."""
+
+import hashlib
+import json
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from atari_dqn.errors import UserError
+from atari_dqn.settings import Config
+from atari_dqn.settings.values import read_settings
+
+FORMAT = 1
+
+CONFIG = "config.toml"
+SUMMARY = "summary.json"
+EPISODES = "episodes.csv"
+EVALUATIONS = "evaluations.csv"
+VALUES = "values.csv"
+FINAL_EVALUATION = "final_evaluation.json"
+WEIGHTS = {"last": "model.safetensors", "best": "best.safetensors"}
+VIDEO = "video.mp4"
+CURVE = "curve.png"
+CHECKPOINTS = "checkpoint"
+
+LONGEST_NAME = 100
+
+
+@dataclass
+class Run:
+    path: Path
+
+    @classmethod
+    def open(cls, path: str | Path) -> "Run":
+        run = cls(Path(path))
+        if not run.exists():
+            raise UserError(f"{path} is not a run: it has no {CONFIG}. Name a folder like runs/dqn/Breakout/seed0.")
+        check_format(run.summary.get("format", FORMAT), run.path)
+        return run
+
+    def exists(self) -> bool:
+        return os.path.isfile(self.path / CONFIG) and os.path.isfile(self.path / SUMMARY)  # noqa: PTH113 (never raises)
+
+    @cached_property
+    def config(self) -> Config:
+        return Config(**read_settings(self.path / CONFIG))
+
+    @cached_property
+    def summary(self) -> dict[str, Any]:
+        return read_json(self.path / SUMMARY)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8-sig")))
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(f"cannot read {path}: {error}. Restore it from a copy.") from None
+
+
+def check_format(version: Any, path: Path) -> None:
+    if version != FORMAT:
+        raise UserError(f"{path} is in format {version}, and this atari-dqn reads format {FORMAT}. Upgrade atari-dqn.")
+
+
+def find_runs(paths: Iterable[str | Path]) -> list[Run]:
+    """Every run at or below the given folders, once each. Hidden folders, as `--fresh` makes, are passed over."""
+    found: dict[Path, Path] = {}
+    for top in paths:
+        runs = []
+        for folder, subfolders, _ in os.walk(top):
+            is_run = Run(Path(folder)).exists()
+            subfolders[:] = [] if is_run else sorted(name for name in subfolders if not name.startswith("."))
+            runs += [Path(folder)] if is_run else []
+        if not runs:
+            raise UserError(f"there is no run in {top}. Name a run's folder, or a folder above it.")
+        found |= {path.resolve(): path for path in runs}
+    return [Run.open(path) for path in found.values()]
+
+
+def run_path(root: str | Path, variant: str, config: Config) -> Path:
+    return Path(root, _folder_name(variant), _folder_name(config.game.removeprefix("custom:")), f"seed{config.seed}")
+
+
+def _folder_name(name: str) -> str:
+    """Names that had to be altered get a digest, so that different runs keep different folders."""
+    safe = re.sub(r"[^\w.,+=-]+", "_", name).lstrip(".")
+    if safe == name and len(name) <= LONGEST_NAME:
+        return name
+    return f"{safe[:LONGEST_NAME]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"

@@ -1,0 +1,51 @@
+"""Lets the scripts run from a fresh clone: if this Python lacks the package, they make and use `.venv`."""
+
+import hashlib
+import os
+import signal
+import subprocess
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+EXTRAS = {"": [], "benchmark": ["stable_baselines3"], "onnx": ["onnxscript"], "test": ["xdist", "ruff", "mypy"]}
+
+
+def set_up(extra: str = "") -> None:
+    """Return if this Python is ready. Otherwise install what is missing in `.venv`, and run the script again there."""
+    in_venv = Path(sys.prefix).resolve() == VENV.resolve()
+    if all(map(find_spec, ["atari_dqn", "ale_py", *EXTRAS[extra]])):
+        return
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
+        sys.exit("error: atari-dqn needs Python 3.11 or newer. Run this script with one.")
+    requirements = (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
+    stamp = VENV / f"installed-{extra}-{hashlib.sha256(requirements).hexdigest()[:12]}"
+    if in_venv or not stamp.exists():
+        _install(extra)
+        stamp.touch()
+    command = [str(PYTHON), *sys.argv]
+    if os.name == "nt":  # exec would return to the prompt at once
+        signal.signal(signal.SIGINT, lambda *_: None)
+        sys.exit(subprocess.call(command))
+    os.execv(PYTHON, command)
+
+
+def _install(extra: str) -> None:
+    print(f"Installing atari-dqn and its libraries in {VENV}. This happens once.", file=sys.stderr)
+    target = f".[{extra}]" if extra else "."
+    steps: list[list[str | Path]] = [] if PYTHON.exists() else [[sys.executable, "-m", "venv", VENV]]
+    steps.append([PYTHON, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", target])
+    for step in steps:
+        done = subprocess.run(step, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        if done.returncode:
+            sys.exit(f"{done.stdout}\nerror: the set-up failed, as shown above. Mend that, delete {VENV} and retry.")
+
+
+def launch(command: str, extra: str = "") -> None:
+    set_up(extra)
+    from atari_dqn.commands import main
+
+    sys.exit(main([command, *sys.argv[1:]]))
