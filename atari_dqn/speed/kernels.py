@@ -4,7 +4,13 @@ import torch
 from torch import nn
 
 from atari_dqn.speed.engine import Engine
+from atari_dqn.speed.fused import FusedEngine
+from atari_dqn.speed.patch_engine import PatchEngine
 
 
 def make_engine(network: nn.Module, device: torch.device, dtype: torch.dtype) -> Engine:
+    if PatchEngine.suits(network, device):
+        return PatchEngine(network, device, dtype)
+    if device.type == "cpu":
+        return FusedEngine(network, device, dtype)
     return Engine(network, device, dtype)
