@@ -1,0 +1,117 @@
+"""Set runs beside random, human and published scores, as tables or curves. With no runs, show the published ones."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from atari_dqn.errors import UserError
+
+FORMATS = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
+FIGURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("paths", nargs="*", metavar="RUN_OR_FOLDER", help="runs, or folders to search for runs")
+    add("--format", choices=FORMATS.values(), help="by default, that of --output's extension, or else terminal")
+    add("--output", type=Path, metavar="PATH", help="write here, not to stdout; .png, .svg or .pdf draws the curves")
+    add(
+        "--compare",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="published sources (wang2016), agents (dopamine/DQN) or protocols (noop-30min); by default, the preset's",
+    )
+    add("--games", nargs="+", default=[], metavar="GAME", help="only these, or atari57, atari49, atari100k or atari5")
+    add("--plot", choices=("training", "evaluation", "values"), help="what the curves show (default: training)")
+    add("--x", choices=("steps", "frames", "episodes"), help="the curves' horizontal axis (default: steps)")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    kind = _choose_format(arguments)
+    if arguments.output:
+        _check_output(arguments.output)
+
+    from rich.console import Console
+
+    from atari_dqn.reports.published import find_agents
+    from atari_dqn.runs.files import write_file
+    from atari_dqn.runs.folder import find_runs
+
+    agents, runs = find_agents(arguments.compare), find_runs(arguments.paths)
+    games = _find_games(arguments.games, {each.config.game for each in runs})
+    runs = [each for each in runs if each.config.game in games or not games]
+    if arguments.paths and not runs:
+        raise UserError("none of these runs plays a game in --games. Name other games, or leave --games out.")
+
+    def draw(file_type: str) -> bytes:
+        from atari_dqn.reports.curves import Plot, render_curves
+
+        return render_curves(
+            study, file_type, Plot(arguments.plot or "training", arguments.x or "steps"), agents, games
+        )
+
+    content: str | bytes
+    if kind in FIGURES.values():
+        from atari_dqn.reports.variants import group_runs
+
+        study = group_runs(runs)
+        content = draw(kind)
+    else:
+        from atari_dqn.reports import formats
+
+        report = formats.Report(runs, agents, games)
+        study = report.study
+        if not report.comparisons:
+            raise UserError("there is no published score for this choice. Change --games or --compare.")
+        if kind == "terminal" and not arguments.output:
+            return formats.print_tables(report, Console())
+        content = (
+            formats.to_html(report, draw("svg") if runs else None) if kind == "html" else formats.TEXT[kind](report)
+        )
+
+    for warning in study.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if arguments.output:
+        write_file(arguments.output, content)
+        print(f"Wrote {arguments.output}", file=sys.stderr)
+    else:
+        sys.stdout.buffer.write(str(content).encode())  # UTF-8, whatever the console's code page
+
+
+def _choose_format(arguments: argparse.Namespace) -> str:
+    suffix = arguments.output.suffix.lower() if arguments.output else ".txt"
+    if arguments.format and suffix in FIGURES:
+        raise UserError(f"a {suffix} file holds curves, not {arguments.format}. Drop --format or rename --output.")
+    kind = arguments.format or (FORMATS | FIGURES).get(suffix)
+    if kind is None:
+        known = ", ".join(FORMATS | FIGURES)
+        raise UserError(
+            f"the name {arguments.output} does not give a format. End it in one of {known}, or add --format."
+        )
+    if (arguments.plot or arguments.x) and kind not in ("html", *FIGURES.values()):
+        raise UserError("--plot and --x shape the curves, and a table has none. Add --output curves.png, for example.")
+    return kind
+
+
+def _check_output(output: Path) -> None:
+    from atari_dqn.reports.logs import EVALUATED
+    from atari_dqn.runs import folder
+
+    target = Path(os.path.realpath(output))
+    if os.path.exists(target) and not target.is_file():  # noqa: PTH110 (never raises)
+        raise UserError(f"{output} is not a plain file. Give --output a file's name, such as report.md.")
+    own = {folder.CONFIG, folder.SUMMARY, folder.EPISODES, folder.EVALUATIONS, folder.VALUES, folder.FINAL_EVALUATION}
+    own |= {folder.VIDEO, folder.CURVE, folder.CHECKPOINTS, EVALUATED, *folder.WEIGHTS.values()}
+    for path in (target, *target.parents):
+        if (path.name.lower() in own or "tfevents" in path.name) and folder.Run(path.parent).exists():
+            raise UserError(f"{output} belongs to the run in {path.parent}. Give --output another name.")
+
+
+def _find_games(typed: list[str], played: set[str]) -> list[str]:
+    from atari_dqn.games import find_game
+    from atari_dqn.reports.published import game_sets
+
+    known = game_sets() | {name.lower(): [game] for game in played for name in (game, game.removeprefix("custom:"))}
+    return [game for name in typed for game in known.get(name.lower()) or [find_game(name).name]]

@@ -1,0 +1,153 @@
+"""Writes a report in each of its formats."""
+
+import base64
+import csv
+import io
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+import jinja2
+import rich.box
+import rich.table
+from rich.console import Console
+from rich.text import Text
+
+from atari_dqn.reports import escaping
+from atari_dqn.reports.comparisons import compare
+from atari_dqn.reports.published import Agent
+from atari_dqn.reports.tables import Cell, Table, lay_out
+from atari_dqn.reports.variants import group_runs
+from atari_dqn.reports.words import show_game
+from atari_dqn.runs.folder import VIDEO, Run
+
+JSON_FORMAT = 1
+CSV_COLUMNS = "protocol,agent,published,game,statistic,value,sd,low,high,human_normalised,seeds,frames,notes"
+MOST_VIDEO_BYTES = 50_000_000
+UNLIMITED_WIDTH = 10_000  # characters
+
+
+class Report:
+    def __init__(self, runs: list[Run], agents: Sequence[Agent] = (), games: Sequence[str] = ()) -> None:
+        self.study = group_runs(runs)
+        self.comparisons = compare(self.study, list(agents), list(games))
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        return lay_out(self.comparisons, self.study)
+
+
+def print_report(runs: list[Run]) -> None:
+    """Print the runs' tables on stdout, beside the published agents that their presets choose."""
+    print_tables(Report(runs), Console())
+
+
+def print_tables(report: Report, console: Console) -> None:
+    screen_width = console.width if console.is_terminal else 120
+    for table in report.tables:
+        grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+        rows = [[_terminal_cell(cell) for cell in row] for row in table.rows]
+        for index, heading in enumerate(map(_terminal_cell, table.header)):
+            # Headings may wrap, but a number that was cut or folded could be misread.
+            width = max(text.cell_len for text in [*heading.split(" "), *(row[index] for row in rows)])
+            grid.add_column(heading, justify="left" if index < table.name_columns else "right", width=width)
+        for row in rows:
+            grid.add_row(*row)
+        console.width = screen_width
+        console.print(Text(table.title, "bold"), Text(table.caption, "dim"), "", sep="\n")
+        console.width = UNLIMITED_WIDTH
+        console.print(grid)
+        console.width = screen_width
+        console.print(*(Text(f"[{number}] {note}") for number, note in enumerate(table.notes, 1)), "", sep="\n")
+    for warning in report.study.warnings:
+        console.print(Text(warning, "yellow"), soft_wrap=True)
+
+
+def _terminal_cell(cell: Cell) -> Text:
+    return Text.assemble(cell.text, (f" [{cell.marks}]" if cell.marks else "", "dim"))
+
+
+def to_text(report: Report) -> str:
+    text = io.StringIO()
+    print_tables(report, Console(file=text, force_terminal=False, force_jupyter=False))
+    return text.getvalue()
+
+
+def to_markdown(report: Report) -> str:
+    return _render("report.md.jinja", report, finalize=_escaping(escaping.markdown))
+
+
+def to_latex(report: Report) -> str:
+    delimiters = {"variable_start_string": "<<", "variable_end_string": ">>", "comment_start_string": "<#"}
+    delimiters |= {"block_start_string": "<%", "block_end_string": "%>"}
+    return _render("report.tex.jinja", report, finalize=_escaping(escaping.latex), **delimiters)
+
+
+def to_html(report: Report, curves_svg: bytes | None) -> str:
+    """Pictures and videos are inside the page, so that it can be sent on as one file."""
+    videos, left_out, room = [], [], MOST_VIDEO_BYTES
+    for game in report.study.games:
+        for name, by_game in report.study.variants.items():
+            # The lowest seed, not the best, so that the video is a fair sample.
+            for logs in [logs for logs in by_game.get(game, []) if (logs.path / VIDEO).is_file()][:1]:
+                label, video = f"{show_game(game)}, {name}, seed {logs.config.seed}", logs.path / VIDEO
+                if (size := video.stat().st_size) <= room:
+                    videos.append((label, base64.b64encode(video.read_bytes()).decode()))
+                    room -= size
+                else:
+                    left_out.append(label)
+    content = {"curves": curves_svg and base64.b64encode(curves_svg).decode(), "videos": videos, "left_out": left_out}
+    return _render("report.html.jinja", report, content, autoescape=True)
+
+
+def _escaping(escape: Callable[[str], str]) -> Callable[[object], str]:
+    return lambda value: escape(str(value))
+
+
+def _render(template: str, report: Report, content: dict[str, Any] | None = None, **options: Any) -> str:
+    loader = jinja2.PackageLoader("atari_dqn.reports")
+    engine = jinja2.Environment(loader=loader, trim_blocks=True, keep_trailing_newline=True, **options)
+    return engine.get_template(template).render(content or {}, tables=report.tables, warnings=report.study.warnings)
+
+
+def to_json(report: Report) -> str:
+    comparisons = [asdict(each) for each in report.comparisons]
+    for each in comparisons:
+        for named in [each["baselines"], *(row["estimates"] for row in each["aggregates"])]:
+            named.update({key: value._asdict() for key, value in named.items()})
+    content = {"format": JSON_FORMAT, "comparisons": comparisons, "warnings": report.study.warnings}
+    return json.dumps(content, indent=2) + "\n"
+
+
+def to_csv(report: Report) -> str:
+    """One row for each score or aggregate. An aggregate's `game` lists its games."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, CSV_COLUMNS.split(","), lineterminator="\n")
+    writer.writeheader()
+
+    def write(agent: str, published: bool, game: str, notes: list[str], statistic: str, **numbers: Any) -> None:
+        row = {"protocol": each.protocol.name, "agent": agent, "published": published, "game": game}
+        row |= {"statistic": statistic, "notes": " ".join(notes), **numbers}
+        writer.writerow({key: escaping.spreadsheet(value) for key, value in row.items()})
+
+    for each in report.comparisons:
+        for game, baseline in each.baselines.items():
+            for agent, value in baseline._asdict().items():
+                write(agent, True, game, [f"{each.protocol.baseline}."], "score", value=value)
+        for column in each.columns:
+            for game in each.games:
+                if score := column.scores.get(game):
+                    numbers = {"value": score.mean, "sd": score.sd, "human_normalised": score.human_normalised}
+                    numbers |= {"seeds": len(score.runs) or None, "frames": score.frames}
+                    write(column.agent, column.published, game, score.notes, "score", **numbers)
+                elif each.baselines:
+                    write(column.agent, column.published, game, [], "score")
+        for row in each.aggregates:
+            for statistic, estimate in row.estimates.items():
+                write(row.agent, row.published, " ".join(row.games), row.notes, statistic, **estimate._asdict())
+    return text.getvalue()
+
+
+TEXT = {"terminal": to_text, "markdown": to_markdown, "csv": to_csv, "latex": to_latex, "json": to_json}

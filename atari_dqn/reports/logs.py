@@ -1,0 +1,89 @@
+"""Reads what a run has recorded, whether it is finished, still going, or kept with thinned logs."""
+
+import io
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from atari_dqn.errors import UserError
+from atari_dqn.runs.folder import EPISODES, EVALUATIONS, FINAL_EVALUATION, SUMMARY, VALUES, Run, read_json
+
+EVALUATED = "evaluated"
+SHARED_SETTINGS = ("sticky_actions", "noop_max", "mode", "difficulty", "frame_skip", "fire_on_reset", "fire_after_life")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    weights: str
+    step: int
+    frames: int
+    mean: float
+    games: int
+    settings: dict[str, Any]
+
+
+class Logs:
+    def __init__(self, run: Run) -> None:
+        self.path, self.config, summary = run.path, run.config, run.summary
+        try:
+            self.name, self.status = str(summary["name"]), str(summary["status"])
+            self.steps, self.frames = int(summary["steps"]), int(summary["frames"])
+            self.games_played = int(summary.get("episodes", 0))
+            best = summary.get("best")
+            self.best = (int(best["step"]), float(best["mean"])) if best else None
+        except (KeyError, TypeError, ValueError) as error:
+            raise self._damaged(SUMMARY, error) from None
+
+    @cached_property
+    def episodes(self) -> pd.DataFrame:
+        return self._read_table(EPISODES, ["step", "frames", "score"])
+
+    @cached_property
+    def periodic(self) -> pd.DataFrame:
+        """The mean score of each periodic evaluation."""
+        games = self._read_table(EVALUATIONS, ["step", "frames", "score"])
+        return games.groupby(["step", "frames"], as_index=False).mean()
+
+    @cached_property
+    def values(self) -> pd.DataFrame:
+        return self._read_table(VALUES, ["step", "frames", "predicted", "realised"])
+
+    @cached_property
+    def evaluations(self) -> list[Evaluation]:
+        """The closing evaluation and those made by `evaluate`, all on fresh seeds."""
+        found = []
+        for path in [*self.path.glob(FINAL_EVALUATION), *sorted(self.path.glob(f"{EVALUATED}/[!.]*.json"))]:
+            stored = read_json(path)
+            try:
+                numbers = int(stored["step"]), int(stored["frames"]), float(stored["mean"]), len(stored["scores"])
+                found.append(Evaluation(stored["weights"], *numbers, self.settings(**stored["protocol"])))
+            except (KeyError, TypeError, ValueError) as error:
+                raise self._damaged(str(path.relative_to(self.path)), error) from None
+        return found
+
+    @property
+    def games_per_row(self) -> float:
+        """Above 1 if episodes.csv was thinned. A live run's summary may merely be ahead of its log."""
+        return max(1, self.games_played / max(1, len(self.episodes))) if self.status == "finished" else 1
+
+    def settings(self, **changed: Any) -> dict[str, Any]:
+        """The protocol of the run's own evaluations, with any changes."""
+        own = {"epsilon": self.config.eval_epsilon, "max_frames": self.config.eval_max_frames}
+        settings = own | {name: getattr(self.config, name) for name in SHARED_SETTINGS} | changed
+        return {name: "default" if value is None else value for name, value in settings.items()}
+
+    def _read_table(self, name: str, columns: list[str]) -> pd.DataFrame:
+        try:
+            content = (self.path / name).read_bytes() if (self.path / name).exists() else b""
+            whole_lines = content[: content.rfind(b"\n") + 1] or ",".join(columns).encode()
+            table = pd.read_csv(io.BytesIO(whole_lines), usecols=columns, dtype=float)
+        except (OSError, ValueError) as error:
+            raise self._damaged(name, error) from None
+        return table[np.isfinite(table.to_numpy()).all(axis=1)]
+
+    def _damaged(self, name: str, error: Exception) -> UserError:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).strip()
+        return UserError(f"cannot read {self.path / name}: {cause}. Restore it from a copy, or leave this run out.")

@@ -1,0 +1,137 @@
+"""Lays comparisons out as tables of plain text with footnotes, ready for any format."""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+import gymnasium as gym
+
+from atari_dqn.reports.aggregates import STATISTICS, Estimate
+from atari_dqn.reports.comparisons import OWN_PROTOCOL, Column, Comparison, Score, score_seeds
+from atari_dqn.reports.measures import LAST_GAMES, Target
+from atari_dqn.reports.variants import Study
+from atari_dqn.reports.words import MISSING, plural, show_count, show_game, show_score, show_span
+
+MOST_GAMES_NAMED = 10
+
+
+@dataclass
+class Cell:
+    text: str
+    marks: str = ""  # the numbers of its footnotes
+
+
+@dataclass
+class Table:
+    title: str
+    caption: str
+    name_columns: int = 1  # these come first, and the rest hold numbers
+    header: list[Cell] = field(default_factory=list)
+    rows: list[list[Cell]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    def noted(self, text: str, notes: list[str]) -> Cell:
+        self.notes += [note for note in notes if note not in self.notes]
+        return Cell(text, ",".join(map(str, sorted(self.notes.index(note) + 1 for note in notes))))
+
+
+def lay_out(comparisons: list[Comparison], study: Study) -> list[Table]:
+    tables = []
+    for each in comparisons:
+        if each.protocol is OWN_PROTOCOL:
+            tables.append(_other_games(each, study))
+        else:
+            tables.append(_scores(each))
+            tables += [_aggregates(each)] if any(len(row.games) > 1 for row in each.aggregates) else []
+    return tables
+
+
+def _scores(comparison: Comparison) -> Table:
+    protocol, games, columns = comparison.protocol, comparison.games, comparison.columns
+    caption = [protocol.description]
+    budgets = [score.frames or 0 for column in columns if column.published for score in column.scores.values()]
+    if budgets and not comparison.at_equal_frames:
+        caption.append(f"Published agents trained for {show_span(budgets)} frames.")
+    if not columns[0].published:
+        caption.append("Runs: mean ± standard deviation (seeds). HNS: human-normalised score, in percent.")
+    elif any(score.sd is not None for score in columns[0].scores.values()):
+        caption.append("Mean ± standard deviation over seeds.")
+    caption.append(f"Random and human: {protocol.baseline}.")
+    table = Table(f"Scores, {protocol.name} protocol", " ".join(caption))
+
+    cells = [[Cell(text) for text in ["Game", *games]]]
+    for index, name in enumerate(["Random", "Human"]):
+        anchors = (comparison.baselines[game][index] if game in comparison.baselines else None for game in games)
+        cells.append([Cell(name), *(Cell(show_score(anchor)) for anchor in anchors)])
+    if comparison.at_equal_frames:
+        frames = [_frames_compared(game, columns) for game in games]
+        cells.append([Cell(text) for text in ["Frames", *frames]])
+    for column in columns:
+        scores = [column.scores.get(game, Score()) for game in games]
+        present = list(column.scores.values())
+        shared = [note for s in present[:1] for note in s.notes if all(note in other.notes for other in present)]
+        heading = table.noted(column.agent.replace("/", " ") if column.published else column.agent, shared)
+        cells.append([heading, *(table.noted(_with_seeds(s), [n for n in s.notes if n not in shared]) for s in scores)])
+        if not column.published:
+            cells.append([Cell("HNS"), *(Cell(show_score(score.human_normalised)) for score in scores)])
+    table.header, *table.rows = map(list, zip(*cells, strict=True))
+    return table
+
+
+def _frames_compared(game: str, columns: list[Column]) -> str:
+    """The published columns come last, and decide."""
+    frames = [frames for column in columns if (frames := column.scores.get(game, Score()).frames)]
+    return show_count(frames[-1]) if frames else MISSING
+
+
+def _with_seeds(score: Score, small_decimals: int = 1) -> str:
+    return show_score(score.mean, score.sd, small_decimals) + (f" ({len(score.runs)})" if score.runs else "")
+
+
+def _aggregates(comparison: Comparison) -> Table:
+    caption = f"Human-normalised score in percent. Random and human: {comparison.protocol.baseline}."
+    caption += " Only rows over the same games can be compared."
+    has_runs = not comparison.columns[0].published
+    if has_runs:
+        caption += " Brackets: 95% stratified bootstrap interval, given two or more seeds of every game."
+    names = STATISTICS if has_runs else STATISTICS[:2]
+    table = Table(f"Aggregates, {comparison.protocol.name} protocol", caption, name_columns=2)
+    table.header = [Cell(text) for text in ["Games", "Agent", "Median", "Mean", "IQM"][: 2 + len(names)]]
+    for games, rows in groupby(comparison.aggregates, key=lambda row: row.games):
+        label = table.noted(plural(len(games), "game"), _which_games(games, comparison.games))
+        for row in rows:
+            agent = table.noted(row.agent.replace("/", " ") if row.published else row.agent, row.notes)
+            table.rows.append([label, agent, *(Cell(_with_interval(row.estimates.get(name))) for name in names)])
+            label = Cell("")
+    return table
+
+
+def _which_games(games: list[str], every_game: list[str]) -> list[str]:
+    absent = [game for game in every_game if game not in games]
+    if absent and len(games) <= max(MOST_GAMES_NAMED, len(absent)):
+        return [f"{', '.join(games)}."]
+    return [f"Without {', '.join(absent)}."] if absent else []
+
+
+def _with_interval(estimate: Estimate | None) -> str:
+    if estimate is None:
+        return MISSING
+    interval = "" if estimate.low is None else f" [{estimate.low:z.1f}, {estimate.high:z.1f}]"
+    return f"{estimate.value:z.1f}{interval}"
+
+
+def _other_games(comparison: Comparison, study: Study) -> Table:
+    caption = (
+        f"Mean ± standard deviation (seeds). Evaluation: the last weights, under each run's own protocol. Training: "
+        f"the last {LAST_GAMES} training games. Threshold: the score at which Gymnasium counts the game as solved."
+    )
+    table = Table("Scores outside Atari", caption, name_columns=2)
+    table.header = [Cell(text) for text in ("Game", "Variant", "Steps", "Evaluation", "Training", "Threshold")]
+    for game in comparison.games:
+        threshold = gym.registry[game].reward_threshold if game in gym.registry else None
+        for column in [column for column in comparison.columns if game in column.scores]:
+            seeds = study.variants[column.agent][game]
+            names = [show_game(game), column.agent, show_span(logs.steps for logs in seeds)]
+            scores = [column.scores[game], score_seeds(seeds, Target("training"))[0]]
+            noted = [table.noted(_with_seeds(score, small_decimals=2), score.notes) for score in scores]
+            table.rows.append([*map(Cell, names), *noted, Cell(MISSING if threshold is None else f"{threshold:g}")])
+    return table
