@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -34,6 +34,32 @@ class Spaces:
         else:
             high = int(space.high.max()) if space.dtype == np.uint8 else 1
         return cls(space.shape, str(space.dtype), high, tuple(names if len(names) == count else map(str, range(count))))
+
+
+class Outcome(NamedTuple):
+    observation: np.ndarray
+    reward: float  # as it is learned from
+    points: float  # as they are scored
+    terminal: bool  # bootstrapping ends: a game over or, if so set, a lost life
+    over: bool  # the game ends: a game over or a time limit
+    truncated: bool  # by a time limit alone
+
+
+def play_step(env: gym.Env, action: int, config: Config) -> Outcome:
+    observation, reward, terminated, truncated, info = env.step(action)
+    return Outcome(
+        np.array(observation),  # a copy, since some environments write every observation into one array
+        float(reward),
+        info["raw_reward"] if config.clip_rewards else float(reward),
+        bool(terminated or (config.terminal_on_life_loss and info["life_lost"])),
+        bool(terminated or truncated),
+        bool(truncated and not terminated),
+    )
+
+
+def spaces_of(config: Config) -> Spaces:
+    with make_env(config) as env:
+        return Spaces.of(env)
 
 
 def make_env(config: Config) -> gym.Env:

@@ -7,4 +7,6 @@ from _launch import ROOT, set_up
 
 if __name__ == "__main__":
     set_up("test")
-    sys.exit(subprocess.call([sys.executable, "-m", "pytest", "-n", "2", "--dist", "worksteal", *sys.argv[1:]], cwd=ROOT))
+    sys.exit(
+        subprocess.call([sys.executable, "-m", "pytest", "-n", "2", "--dist", "worksteal", *sys.argv[1:]], cwd=ROOT)
+    )

@@ -53,6 +53,18 @@ class Run:
     def summary(self) -> dict[str, Any]:
         return read_json(self.path / SUMMARY)
 
+    def has_finished(self, config: Config) -> bool:
+        """Whether the budget of `config` leaves nothing to do."""
+        summary = self.summary
+        return summary.get("status") == "finished" and budget_reached(
+            config, summary["steps"], summary["episodes"], summary["evaluation_score"]
+        )
+
+
+def budget_reached(config: Config, steps: int, episodes: int, evaluation_score: float | None) -> bool:
+    scored = config.stop_score is not None and evaluation_score is not None and evaluation_score >= config.stop_score
+    return scored or 0 < config.steps <= steps or 0 < config.episodes <= episodes
+
 
 def read_json(path: Path) -> dict[str, Any]:
     try:

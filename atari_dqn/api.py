@@ -1,0 +1,27 @@
+"""Training as users call it: the run itself, then its curve and its video."""
+
+from pathlib import Path
+
+from atari_dqn.runs.claim import existing_run, lock, require_same_settings
+from atari_dqn.runs.folder import Run, run_path
+from atari_dqn.settings import Config
+from atari_dqn.settings.resolve import variant_name
+from atari_dqn.training.progress import say
+
+
+def train(config: Config, run_dir: str | Path | None = None, *, fresh: bool = False) -> Run:
+    """Train to the budget, continuing what the folder already holds. `fresh` moves that aside instead."""
+    path = Path(run_dir).expanduser() if run_dir else run_path("runs", variant_name(config), config)
+    earlier = existing_run(path)
+    if earlier and not fresh:
+        require_same_settings(earlier, config)
+        if earlier.has_finished(config):
+            say(f"{path} has already finished, at step {earlier.summary['steps']:,}. A larger --steps extends it.")
+            return earlier
+        lock(path).release()
+
+    from atari_dqn.training.start import train_in  # torch takes seconds to import, and refusals should not wait
+
+    name = earlier.summary["name"] if earlier and not fresh else variant_name(config)
+    train_in(path, config, name, fresh)
+    return Run.open(path)

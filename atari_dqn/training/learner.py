@@ -1,0 +1,69 @@
+"""The learning half of DQN: one gradient update, and the target network that it bootstraps from."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from atari_dqn.optimizers import OPTIMIZERS
+from atari_dqn.rules import LOSSES, double_q_target, q_learning_target
+from atari_dqn.settings import Config
+from atari_dqn.speed.kernels import make_engine
+from atari_dqn.training.batch import Batch
+
+
+class Learner:
+    def __init__(self, config: Config, network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
+        self.config = config
+        self.online = make_engine(network, device, dtype)
+        self.target = make_engine(network, device, dtype) if config.target_network else self.online
+        self.target_copies = 0
+        self.optimizer = OPTIMIZERS[config.optimizer](self.online.weights, config.learning_rate, config.optimizer_eps)
+        self.loss_function = config.custom.loss or LOSSES[config.loss]
+        self.loss = self.predicted = torch.zeros(())  # of the latest update
+
+    def update(self, batch: Batch) -> None:
+        config = self.config
+        if config.target_network and not config.tau and batch.target_copies(config) > self.target_copies:
+            self.target.follow(self.online)
+            self.target_copies = batch.target_copies(config)
+
+        targets = self.targets(batch)
+        values = self.online.forward(batch.observations)
+        actions = self.online.to_device(batch.actions[:, None])
+        predicted = values.gather(1, actions).view(-1).requires_grad_()
+        loss = self.loss_function(predicted, targets)
+        (slopes,) = torch.autograd.grad(loss, predicted)
+        self.online.backward(torch.zeros_like(values).scatter_(1, actions, slopes[:, None]))
+        self.online.apply(self.optimizer, config.max_grad_norm)
+        self.loss, self.predicted = loss.detach(), predicted.detach()
+
+        if config.target_network and config.tau:
+            self.target.follow(self.online, config.tau)
+
+    def targets(self, batch: Batch) -> Tensor:
+        rewards, discounts = self.online.to_device(batch.rewards), self.online.to_device(batch.discounts)
+        if batch.next_values is None:
+            next_values = self.target.values(batch.next_observations)
+        else:
+            next_values = self.online.to_device(batch.next_values)
+        if self.config.double:
+            return double_q_target(rewards, discounts, next_values, self.online.values(batch.next_observations))
+        return q_learning_target(rewards, discounts, next_values)
+
+    def state(self) -> dict[str, Any]:
+        return {
+            "online": self.online.snapshot(),
+            "target": self.target.snapshot(),
+            "target_copies": self.target_copies,
+            "optimizer": self.optimizer.state(),
+            "loss": self.loss,
+            "predicted": self.predicted,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.online.load(state["online"])
+        self.target.load(state["target"])
+        self.target_copies = state["target_copies"]
+        self.optimizer.restore(state["optimizer"])
+        self.loss, self.predicted = state["loss"], state["predicted"]

@@ -1,0 +1,93 @@
+"""The DQN training loop, for images and vectors, on CPU and GPU."""
+
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from atari_dqn.environments import Spaces, portable
+from atari_dqn.settings import Config
+from atari_dqn.speed.hardware import Placement
+from atari_dqn.speed.worker import Host, InProcess, Worker
+from atari_dqn.training.actor import Actor, Block
+from atari_dqn.training.learner import Learner
+from atari_dqn.training.prefetch import Balancer, Order
+from atari_dqn.training.trainer import Trainer, Watcher
+
+ACTOR_FILE = "actor.zip"
+
+
+class DeepTrainer(Trainer):
+    """The actor plays a block of steps and samples its batches; the learner makes their updates.
+
+    With `actor_lag = 1`, block k + 1 is played while block k is learned from, with the weights that block k - 1 left.
+    With one game, blocks of one step and no lag, this is the textbook algorithm.
+    """
+
+    def __init__(self, config: Config, spaces: Spaces, placement: Placement) -> None:
+        super().__init__(config, spaces)
+        host = Worker if placement.actor_process else InProcess
+        self.actor: Host = host(Actor, portable(config), spaces, self._network, placement.dtype)
+        self.learner = Learner(config, self._network, placement.device, placement.dtype)
+        self._weights_for_block = dict.fromkeys(range(config.actor_lag + 1), self.learner.online.snapshot())
+        prefetch = placement.actor_process and placement.device.type == "cpu" and config.target_network
+        self._balancer = Balancer(config) if prefetch and not config.tau else None
+
+    def train(self, until: int, watch: Watcher) -> None:
+        config = self.config
+        unlearned: list[Block] = []
+        pause = False
+        while self.step < until and self.episodes_left() > 0 and not pause:
+            number = self.step // config.block_steps
+            end = min(until, (number + 1) * config.block_steps)
+            self.actor.start("play", end, self.episodes_left(), self._weights_for_block[number], self._prefetch())
+            if unlearned:
+                pause = self._learn(unlearned.pop(), watch)
+            block: Block = self.actor.finish()
+            self.step = block.step
+            self.episodes += len(block.episodes)
+            if config.actor_lag:
+                unlearned.append(block)
+            else:
+                pause = self._learn(block, watch)
+        if unlearned:
+            self._learn(unlearned.pop(), watch)
+
+    def _learn(self, block: Block, watch: Watcher) -> bool:
+        for batch in block.batches:
+            self.learner.update(batch)
+        self.updates += len(block.batches)
+        self.require_finite(self.learner.loss.item())
+        completed, rest = divmod(block.step, self.config.block_steps)
+        if not rest:
+            self._weights_for_block[completed + self.config.actor_lag] = self.learner.online.snapshot()
+            del self._weights_for_block[completed - 1]
+        return watch(block.step, block.episodes)
+
+    def _prefetch(self) -> Order | None:
+        if self._balancer is None:
+            return None
+        return self._balancer.order(self.learner.target, self.learner.target_copies, self.actor.was_late)
+
+    def latest_update(self) -> tuple[float, float]:
+        return self.learner.loss.item(), self.learner.predicted.mean().item()
+
+    def network(self) -> nn.Module:
+        self.learner.online.write_to(self._network)
+        return super().network()
+
+    def save(self, folder: Path) -> dict[str, Any]:
+        self.actor.start("save", folder / ACTOR_FILE)
+        self.actor.finish()
+        acting = {str(number): weights for number, weights in self._weights_for_block.items()}
+        return super().save(folder) | {"learner": self.learner.state(), "weights_for_block": acting}
+
+    def restore(self, state: dict[str, Any], folder: Path) -> int:
+        self.actor.start("restore", folder / ACTOR_FILE)
+        super().restore(state, folder)
+        self.learner.restore(state["learner"])
+        self._weights_for_block = {int(number): weights for number, weights in state["weights_for_block"].items()}
+        return self.actor.finish()
+
+    def close(self) -> None:
+        self.actor.close()
