@@ -1,6 +1,7 @@
 """Set runs beside random, human and published scores, as tables or curves. With no runs, show the published ones."""
 
 import argparse
+import math
 import os
 import sys
 from pathlib import Path
@@ -26,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--games", nargs="+", default=[], metavar="GAME", help="only these, or atari57, atari49, atari100k or atari5")
     add("--plot", choices=("training", "evaluation", "values"), help="what the curves show (default: training)")
     add("--x", choices=("steps", "frames", "episodes"), help="the curves' horizontal axis (default: steps)")
+    add("--y-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="limit the curves' vertical axis")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -35,6 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from rich.console import Console
 
+    from atari_dqn.reports import formats
     from atari_dqn.reports.published import find_agents
     from atari_dqn.runs.files import write_file
     from atari_dqn.runs.folder import find_runs
@@ -45,33 +48,23 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.paths and not runs:
         raise UserError("none of these runs plays a game in --games. Name other games, or leave --games out.")
 
-    def draw(file_type: str) -> bytes:
-        from atari_dqn.reports.curves import Plot, render_curves
-
-        return render_curves(
-            study, file_type, Plot(arguments.plot or "training", arguments.x or "steps"), agents, games
-        )
+    report = formats.Report(runs, agents, games)
+    if kind == "terminal" and not arguments.output:
+        return formats.print_tables(report, Console())
 
     content: str | bytes
-    if kind in FIGURES.values():
-        from atari_dqn.reports.variants import group_runs
-
-        study = group_runs(runs)
-        content = draw(kind)
+    if kind in formats.TEXT:
+        content = formats.TEXT[kind](report)
     else:
-        from atari_dqn.reports import formats
+        from atari_dqn.reports.curves import Plot, render_curves
 
-        report = formats.Report(runs, agents, games)
-        study = report.study
-        if not report.comparisons:
-            raise UserError("there is no published score for this choice. Change --games or --compare.")
-        if kind == "terminal" and not arguments.output:
-            return formats.print_tables(report, Console())
-        content = (
-            formats.to_html(report, draw("svg") if runs else None) if kind == "html" else formats.TEXT[kind](report)
-        )
+        plot = Plot(arguments.plot or Plot.kind, arguments.x or Plot.x, arguments.y_range)
+        if kind == "html":
+            content = formats.to_html(report, render_curves(report.study, "svg", plot, agents, games) if runs else None)
+        else:
+            content = render_curves(report.study, kind, plot, agents, games)
 
-    for warning in study.warnings:
+    for warning in report.study.warnings:
         print(f"warning: {warning}", file=sys.stderr)
     if arguments.output:
         write_file(arguments.output, content)
@@ -90,8 +83,10 @@ def _choose_format(arguments: argparse.Namespace) -> str:
         raise UserError(
             f"the name {arguments.output} does not give a format. End it in one of {known}, or add --format."
         )
-    if (arguments.plot or arguments.x) and kind not in ("html", *FIGURES.values()):
-        raise UserError("--plot and --x shape the curves, and a table has none. Add --output curves.png, for example.")
+    if (arguments.plot or arguments.x or arguments.y_range) and kind not in ("html", *FIGURES.values()):
+        raise UserError("--plot, --x and --y-range shape curves, and a table has none. Add --output curves.png.")
+    if arguments.y_range and not -math.inf < arguments.y_range[0] < arguments.y_range[1] < math.inf:
+        raise UserError("--y-range takes two finite numbers, the lower first, as in --y-range -100 0.")
     return kind
 
 

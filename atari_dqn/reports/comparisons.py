@@ -49,14 +49,14 @@ class Comparison:
     columns: list[Column]
     aggregates: list[Aggregate]
     at_equal_frames: bool = False
+    sources: list[str] = field(default_factory=list)
 
 
 def compare(study: Study, chosen: list[Agent], games: list[str]) -> list[Comparison]:
     """Without `chosen` agents, the runs' presets choose. `games` narrows a report that has no runs."""
     if not study.variants:
-        return [
-            each for group in _by_protocol(chosen or [*agents().values()]) if (each := _atari({}, group, games)).games
-        ]
+        published = [_atari({}, group, games) for group in _by_protocol(chosen or list(agents().values()))]
+        return [comparison for comparison in published if comparison.games]
     comparisons = []
     if atari := _only(study.variants, atari=True):
         presets = [seeds[0].config.preset for by_game in atari.values() for seeds in by_game.values()]
@@ -101,7 +101,8 @@ def _atari(variants: Variants, group: tuple[Agent, ...], games: list[str]) -> Co
             if game in anchors and score.mean is not None:
                 score.human_normalised = anchors[game].percent(score.mean)
     at_equal_frames = bool(variants and group[0].curves)
-    return Comparison(protocol, games, anchors, columns, _aggregates(columns, anchors), at_equal_frames)
+    sources = list(dict.fromkeys(agent.citation for agent in group))
+    return Comparison(protocol, games, anchors, columns, _aggregates(columns, anchors), at_equal_frames, sources)
 
 
 def _target(game: str, variants: Variants, group: tuple[Agent, ...]) -> Target:
@@ -145,6 +146,12 @@ def score_seeds(seeds: list[Logs], target: Target) -> tuple[Score, list[int]]:
             frames.append(found.frames)
             score.notes += [*mismatches(found.settings, target.agents), *found.caveats]
             score.notes += ["Includes a run that has not finished."] * (logs.status != "finished")
+            if (
+                not target.on_curve
+                and same_frames(found.frames, target.frames)
+                and not _reaches(found.frames, logs.frames)
+            ):
+                score.notes.append("Taken at the published budget, although training went on.")
         else:
             score.notes.append("A run with no score to show is left out.")
     score.notes = list(dict.fromkeys(score.notes))

@@ -11,6 +11,7 @@ from typing import Any
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -25,6 +26,7 @@ from atari_dqn.runs.files import write_file
 from atari_dqn.runs.folder import Run
 
 BINS = 50  # training games are averaged over this many equal stretches of each run
+FEWEST_GAMES = 10  # and over this many neighbours, as a stretch may hold just one long game
 # Okabe and Ito's colours come first, as colour-blind readers can tell them apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#882255", "#999933", "#000000"]
 PUBLISHED_LINES = ["-", "--", "-.", ":"]
@@ -52,6 +54,7 @@ Series = tuple[np.ndarray, np.ndarray]
 class Plot:
     kind: str = "training"
     x: str = "steps"
+    y_range: tuple[float, float] | None = None
 
 
 def draw_curves(runs: list[Run], path: Path) -> None:
@@ -109,9 +112,9 @@ def _draw(study: Study, games: list[str], plot: Plot, behind: list[Agent]) -> Fi
 
     counts = {name: [len(seeds) for seeds in by_game.values()] for name, by_game in study.variants.items()}
     entries = {f"{name} ({_seed_count(counts[name])})": legend[name] for name in counts if name in legend}
-    caption = ["Solid: predicted by the network. Dashed: what followed."] * (plot.kind == "values")
+    caption = ["Solid: predicted. Dashed: realised."] * (plot.kind == "values")
     caption += ["Line: mean over seeds. Band: lowest to highest seed."] * any(max(n) > 1 for n in counts.values())
-    caption += ["Thin line: seeds that have stopped keep their last value."] * uneven
+    caption += ["Thin line: stopped seeds keep their last value."] * uneven
     _add_footer(figure, entries | published_legend, " ".join(caption), across, down)
     return figure
 
@@ -128,6 +131,7 @@ def _series(logs: Logs, plot: Plot, column: str) -> Series:
         x = rows * logs.games_per_row
     if plot.kind != "training" or len(x) <= BINS:
         return x, y
+    y = pd.Series(y).rolling(FEWEST_GAMES, min_periods=1, center=True).mean().to_numpy()
     bins = np.ceil(x * BINS / max(1, x.max())).astype(int).clip(0)
     games = np.bincount(bins)
     middles, means = (np.bincount(bins, each)[games > 0] / games[games > 0] for each in (x, y))
@@ -146,7 +150,7 @@ def _draw_seeds(axes: Axes, seeds: list[Series], colour: str, line: str) -> bool
     if uneven:
         axes.plot(grid[grid >= min(ends)], ys.mean(0)[grid >= min(ends)], line, color=colour, linewidth=0.9, zorder=3)
     if len(seeds) > 1:
-        axes.fill_between(grid, ys.min(0), ys.max(0), color=colour, alpha=0.14, linewidth=0, zorder=2)
+        axes.fill_between(grid, ys.min(0), ys.max(0), color=colour, alpha=0.12, linewidth=0, zorder=2)
     return uneven
 
 
@@ -171,6 +175,8 @@ def _label_axes(axes: Axes, plot: Plot, end: float, first_in_row: bool, last_in_
         axes.set(xticks=[], yticks=[])
         return
     axes.set_xlim(0, 1.02 * max(end, axes.dataLim.x1, 1))
+    if plot.y_range:
+        axes.set_ylim(plot.y_range)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10], integer=True))
     axes.xaxis.set_major_formatter(lambda value, _: show_count(value))
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
@@ -183,11 +189,11 @@ def _add_footer(figure: Figure, entries: dict[str, Line2D], caption: str, across
     labels = [textwrap.fill(label, characters - 8) for label in entries]
     columns = max(1, min(len(labels), characters // (max(map(len, labels), default=0) + 6)))
     legend_lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
-    caption_lines = textwrap.wrap(caption, int(width * 16))
+    caption_lines = textwrap.wrap(caption, int(width * 17))
     caption_height = 0.08 + 0.14 * len(caption_lines)
     footer = caption_height + 0.2 * legend_lines + 0.1
     figure.set_size_inches(width, total := height + footer)
-    left, right, top, bottom, gap_across, gap_down = 0.8, 0.25, 0.35, 0.5, 0.65, 0.6
+    left, right, top, bottom, gap_across, gap_down = 0.8, 0.25, 0.35, 0.5, 0.72, 0.6
     figure.subplots_adjust(
         left=left / width,
         right=1 - right / width,

@@ -15,8 +15,9 @@ import rich.table
 from rich.console import Console
 from rich.text import Text
 
+from atari_dqn.errors import UserError
 from atari_dqn.reports import escaping
-from atari_dqn.reports.comparisons import compare
+from atari_dqn.reports.comparisons import Comparison, compare
 from atari_dqn.reports.published import Agent
 from atari_dqn.reports.tables import Cell, Table, lay_out
 from atari_dqn.reports.variants import group_runs
@@ -31,8 +32,13 @@ UNLIMITED_WIDTH = 10_000  # characters
 
 class Report:
     def __init__(self, runs: list[Run], agents: Sequence[Agent] = (), games: Sequence[str] = ()) -> None:
-        self.study = group_runs(runs)
-        self.comparisons = compare(self.study, list(agents), list(games))
+        self.study, self.agents, self.games = group_runs(runs), list(agents), list(games)
+
+    @cached_property
+    def comparisons(self) -> list[Comparison]:
+        if found := compare(self.study, self.agents, self.games):
+            return found
+        raise UserError("there is no published score for this choice. Change --games or --compare.")
 
     @cached_property
     def tables(self) -> list[Table]:

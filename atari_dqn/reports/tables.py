@@ -12,6 +12,7 @@ from atari_dqn.reports.variants import Study
 from atari_dqn.reports.words import MISSING, plural, show_count, show_game, show_score, show_span
 
 MOST_GAMES_NAMED = 10
+PINBALL_NOTE = "Random play on VideoPinball counts as 16,256.9. Papers that take it as 0 print other means."
 
 
 @dataclass
@@ -41,7 +42,9 @@ def lay_out(comparisons: list[Comparison], study: Study) -> list[Table]:
             tables.append(_other_games(each, study))
         else:
             tables.append(_scores(each))
-            tables += [_aggregates(each)] if any(len(row.games) > 1 for row in each.aggregates) else []
+            # One seed of one game would only repeat its score.
+            if any(len(row.games) > 1 or row.estimates["mean"].low is not None for row in each.aggregates):
+                tables.append(_aggregates(each))
     return tables
 
 
@@ -55,7 +58,9 @@ def _scores(comparison: Comparison) -> Table:
         caption.append("Runs: mean ± standard deviation (seeds). HNS: human-normalised score, in percent.")
     elif any(score.sd is not None for score in columns[0].scores.values()):
         caption.append("Mean ± standard deviation over seeds.")
-    caption.append(f"Random and human: {protocol.baseline}.")
+    caption.append(f"Random and human: {protocol.baseline}. Published: {'; '.join(comparison.sources)}.")
+    if not comparison.aggregates:
+        caption.append("No game has a human-normalised score from every variant, so there are no aggregates.")
     table = Table(f"Scores, {protocol.name} protocol", " ".join(caption))
 
     cells = [[Cell(text) for text in ["Game", *games]]]
@@ -97,7 +102,8 @@ def _aggregates(comparison: Comparison) -> Table:
     table = Table(f"Aggregates, {comparison.protocol.name} protocol", caption, name_columns=2)
     table.header = [Cell(text) for text in ["Games", "Agent", "Median", "Mean", "IQM"][: 2 + len(names)]]
     for games, rows in groupby(comparison.aggregates, key=lambda row: row.games):
-        label = table.noted(plural(len(games), "game"), _which_games(games, comparison.games))
+        notes = _which_games(games, comparison.games) + [PINBALL_NOTE] * ("VideoPinball" in games)
+        label = table.noted(plural(len(games), "game"), notes)
         for row in rows:
             agent = table.noted(row.agent.replace("/", " ") if row.published else row.agent, row.notes)
             table.rows.append([label, agent, *(Cell(_with_interval(row.estimates.get(name))) for name in names)])

@@ -47,6 +47,7 @@ class Protocol:
 @dataclass
 class Agent:
     name: str  # source/agent
+    citation: str
     protocol: Protocol
     settings: dict[str, Any]  # only those that the source states
     scores: dict[str, Point]
@@ -98,7 +99,7 @@ def agents() -> dict[str, Agent]:
             baseline = NATURE_HUMAN if table["settings"].get("max_frames") == NATURE_CAP else STANDARD_HUMAN
             protocol = Protocol(row["protocol"], table["description"], table["measure"], baseline)
             settings = stated["everywhere"] | table["settings"] | stated["agents"].get(name, {})
-            found[name] = Agent(name, protocol, settings, {}, {})
+            found[name] = Agent(name, stated["sources"][row["source"]], protocol, settings, {}, {})
         found[name].scores[row["game"]] = Point(int(row["frames"]), float(row["score"]))
     for row in _rows("curves.csv"):
         spread = (float(row[key]) if row[key] else None for key in ("sd", "min", "max"))
