@@ -1,8 +1,10 @@
 """Vector registers for numba, whose own vectoriser cannot keep a tile of sums in them. LLVM ports these to any CPU.
 
+Matrices hold float32, or int16 for bf16, or int32 for pairs of bf16, which load and store as they are.
 Nothing here checks bounds. Numba's cache does not see edits to this file: delete `__pycache__` after one.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -13,10 +15,13 @@ from numba.extending import intrinsic, models, register_model
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
 LANES = 32 if "+avx512f" in _FEATURES else 8  # so that eight sums, and their operands, fit in registers
+PAIRS = "+avx512bf16" in _FEATURES  # whether one instruction multiplies pairs of bf16, at twice the rate of fp32
 
 _operation: Any = intrinsic  # whose first parameter, numba's typing context, callers do not pass
 _INT = ir.IntType(32)
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_WORDS = ir.VectorType(_INT, LANES)
+_HALVES = ir.VectorType(ir.IntType(16), LANES)
 _ZEROS = ir.Constant(_FLOATS, None)
 
 
@@ -36,9 +41,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: i
     return builder.bitcast(pointer, kind.as_pointer())
 
 
-def _repeat(builder: Any, value: Any, count: int) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(value.type, count), None), value, _INT(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INT, count), None))
+def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
+
+
+def _round(builder: Any, floats: Any) -> Any:
+    """The nearest bf16, in the low half of each word. Ties are too rare to need more than rounding away from zero."""
+    return builder.lshr(builder.add(builder.bitcast(floats, _WORDS), _WORDS(0x8000)), _WORDS(16))
 
 
 def _call(builder: Any, name: str, *arguments: Any) -> Any:
@@ -56,7 +65,10 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """matrix[row, column : column + LANES]"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, signature, arguments, _FLOATS), align=4)
+        if matrix.dtype != types.int16:
+            return builder.load(_address(context, builder, signature, arguments, _FLOATS), align=4)
+        halves = builder.load(_address(context, builder, signature, arguments, _HALVES), align=2)
+        return builder.bitcast(builder.shl(builder.zext(halves, _WORDS), _WORDS(16)), _FLOATS)
 
     return _lanes(matrix, row, column), generate
 
@@ -66,7 +78,8 @@ def store(_: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
     """matrix[row, column : column + LANES] = values"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[3], _address(context, builder, signature, arguments, _FLOATS), align=4)
+        stored = builder.trunc(_round(builder, arguments[3]), _HALVES) if matrix.dtype == types.int16 else arguments[3]
+        builder.store(stored, _address(context, builder, signature, arguments, stored.type), align=2)
 
     return types.void(matrix, row, column, values), generate
 
@@ -88,10 +101,19 @@ def where_positive(_: Any, gate: Any, values: Any) -> Any:
 
 @_operation
 def multiply_add(_: Any, matrix: Any, row: Any, column: Any, values: Any, sums: Any) -> Any:
-    """matrix[row, column] * values + sums"""
+    """matrix[row, column] * values + sums. In an int32 matrix and its `values`, each word is a pair of bf16."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         factor = builder.load(_address(context, builder, signature, arguments, ir.FloatType()))
-        return _call(builder, f"llvm.fmuladd.v{LANES}f32", _repeat(builder, factor, LANES), *arguments[3:])
+        first = builder.insert_element(_ZEROS, factor, _INT(0))
+        factors, (values, sums) = _pick(builder, first, first, [0] * LANES), arguments[3:]
+        if matrix.dtype == types.float32:
+            return _call(builder, f"llvm.fmuladd.v{LANES}f32", factors, values, sums)
+        halves = []
+        for lanes in range(16), range(16, 32):  # LLVM does not split this instruction between registers itself
+            total, *pairs = (_pick(builder, whole, whole, lanes) for whole in (sums, values, factors))
+            words = [builder.bitcast(pair, ir.VectorType(_INT, 16)) for pair in pairs]
+            halves.append(_call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", total, *words))
+        return _pick(builder, halves[0], halves[1], range(32))
 
     return _lanes(matrix, row, column, values, sums), generate

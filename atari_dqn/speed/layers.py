@@ -7,6 +7,7 @@ from atari_dqn.speed.lanes import LANES, add, load, multiply_add, store, where_p
 
 Array = np.ndarray
 BLOCK = 64  # terms whose gradients stay in the first-level cache while they are used twice
+UNITS = 16  # rows of a dense layer that are read side by side: the processor prefetches only so many streams
 
 
 @njit(cache=True)
@@ -31,21 +32,53 @@ def convolve_backward(
     dy: Array, dweights: Array, dx: Array,
 ) -> None:  # fmt: skip
     """Adds to dweights, and to dx unless that is empty. Here weights are (taps, out, in)."""
-    for tap in range(len(weights)):
+    for tap in range(len(dweights)):
         start, count = starts[tap], starts[tap + 1] - starts[tap]
-        seen = 0  # terms are numbered in order of first appearance, so nothing need be cleared
+        terms[:count] = 0
         for patch in range(len(patches)):
             term = patches[patch, tap] - start
             for column in range(0, dy.shape[1], LANES):
-                so_far = load(terms, term, column) if term < seen else zeros()
-                store(terms, term, column, add(so_far, load(dy, patch, column)))
-            seen += term == seen
+                store(terms, term, column, add(load(terms, term, column), load(dy, patch, column)))
         for first in range(0, count, BLOCK):
             last = min(first + BLOCK, count)
             dterms, rows = terms[first:last], inputs[start + first : start + last]
             _multiply(dterms.T, None, x, rows, dweights[tap], None, True)
             if len(dx):
                 _multiply(dterms, None, weights[tap], None, dx, rows, True)
+
+
+@njit(cache=True)
+def connect(x: Array, places: Array, weights: Array, columns: Array, y: Array) -> None:
+    """y = weights @ (x[places], flattened to one column a sample). That way round, the weights are read as they lie."""
+    width = x.shape[1]
+    for place in range(places.shape[1]):
+        block = columns[place * width : (place + 1) * width]
+        for sample in range(len(places)):
+            row = x[places[sample, place]]
+            for channel in range(width):
+                block[channel, sample] = row[channel]
+    _multiply(weights, None, columns, None, y, None, False)
+
+
+@njit(cache=True)
+def connect_backward(x: Array, weights: Array, dy: Array, dweights: Array, dx: Array) -> None:
+    """Sets dweights and dx for a dense layer, skipping the many units that ReLU shut off for the whole batch."""
+    live = np.empty(len(weights), np.int32)
+    dlive = np.empty((len(weights), len(dy)), np.float32)
+    count = 0
+    for unit in range(len(weights)):
+        live[count], shut = unit, True
+        for sample in range(len(dy)):
+            dlive[count, sample] = dy[sample, unit]
+            shut &= dy[sample, unit] == 0
+        if shut:
+            dweights[unit] = 0
+        count += not shut
+    dx[:] = 0
+    for first in range(0, count, UNITS):
+        last = min(first + UNITS, count)
+        _multiply(dlive[first:last], None, x, None, dweights, live[first:last], False)
+        _multiply(dlive[first:last].T, None, weights, live[first:last], dx, None, True)
 
 
 @njit(cache=True)
@@ -58,6 +91,13 @@ def relu_backward(y: Array, dy: Array, dbias: Array) -> None:
             store(dy, row, column, passed)
             total = add(total, passed)
         store(dbias, 0, column, total)
+
+
+@njit(cache=True)
+def gather(source: Array, order: Array, target: Array) -> None:
+    """Three times as fast as `np.take`, which checks each index."""
+    for index in range(len(order)):
+        target[index] = source[order[index]]
 
 
 @njit(cache=True)
@@ -80,7 +120,7 @@ def _multiply(
             if adding:
                 s0, s1, s2, s3 = load(c, j[0], at), load(c, j[1], at), load(c, j[2], at), load(c, j[3], at)
                 s4, s5, s6, s7 = load(c, j[4], at), load(c, j[5], at), load(c, j[6], at), load(c, j[7], at)
-            for k in range(a.shape[1]):
+            for k in range(len(b) if b_rows is None else len(b_rows)):
                 row = load(b, k if b_rows is None else b_rows[k], at)
                 s0, s1 = multiply_add(a, i[0], k, row, s0), multiply_add(a, i[1], k, row, s1)
                 s2, s3 = multiply_add(a, i[2], k, row, s2), multiply_add(a, i[3], k, row, s3)

@@ -79,7 +79,7 @@ def test_values_and_gradients(source: str, dtype: torch.dtype) -> None:
 @both_precisions
 @pytest.mark.parametrize(
     ("frames", "batch", "hidden", "shared_bias"),
-    [(4, 32, (512,), True), (2, 1, (256,), False), (2, 13, (50, 7), False), (2, 45, (96, 64), True)],
+    [(4, 32, (512,), True), (1, 1, (256,), False), (3, 13, (50, 7), False), (2, 45, (96, 64), True)],
 )
 def test_other_shapes(frames: int, batch: int, hidden: tuple[int, ...], shared_bias: bool, dtype: torch.dtype) -> None:
     stacks = np.concatenate([screens("Breakout"), screens("BeamRider")])[:batch, :frames]
