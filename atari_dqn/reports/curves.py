@@ -92,26 +92,27 @@ def _draw(study: Study, games: list[str], plot: Plot, behind: list[Agent]) -> Fi
     down = math.ceil(len(games) / across)
     width, height = (6.4, 3.6) if across == 1 else (3.8, 2.8) if across <= 3 else (2.8, 2.0)  # inches a panel
     figure = Figure((width * across, height * down))
-    legend: dict[str, Line2D] = {}
+    colours = dict(zip(study.variants, cycle(COLOURS)))
+    counts: dict[str, list[int]] = {name: [] for name in study.variants}  # of the seeds drawn in each panel
     published_legend: dict[str, Line2D] = {}
     uneven = False
     for index, game in enumerate(games):
         axes = figure.add_subplot(down, across, index + 1, title=show_game(game))
         end = 0.0
-        for (name, by_game), colour in zip(study.variants.items(), cycle(COLOURS)):
+        for name, by_game in study.variants.items():
             for column, line in [("predicted", "-"), ("realised", "--")] if plot.kind == "values" else [("score", "-")]:
                 if seeds := [s for logs in by_game.get(game, []) if len((s := _series(logs, plot, column))[0])]:
-                    uneven |= _draw_seeds(axes, seeds, colour, line)
+                    uneven |= _draw_seeds(axes, seeds, colours[name], line)
                     end = max(end, *(x[-1] for x, _ in seeds))
-                    legend[name] = Line2D([], [], color=colour, linewidth=2)
+                    counts[name].append(len(seeds))
         for agent, line in zip(behind, cycle(PUBLISHED_LINES)):
             if drawn := _draw_published(axes, agent, game, plot, end if study.variants else math.inf, line):
                 kind = "training" if agent.protocol.measure == "training" else "evaluation"
                 published_legend[f"{agent.name.replace('/', ' ')} (published: sticky actions, {kind} games)"] = drawn
         _label_axes(axes, plot, end, first_in_row=index % across == 0, last_in_column=index + across >= len(games))
 
-    counts = {name: [len(seeds) for seeds in by_game.values()] for name, by_game in study.variants.items()}
-    entries = {f"{name} ({_seed_count(counts[name])})": legend[name] for name in counts if name in legend}
+    counts = {name: n for name, n in counts.items() if n}
+    entries = {f"{name} ({_seed_count(n)})": Line2D([], [], color=colours[name], lw=2) for name, n in counts.items()}
     caption = ["Solid: predicted. Dashed: realised."] * (plot.kind == "values")
     caption += ["Line: mean over seeds. Band: lowest to highest seed."] * any(max(n) > 1 for n in counts.values())
     caption += ["Thin line: stopped seeds keep their last value."] * uneven

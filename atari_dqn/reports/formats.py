@@ -86,8 +86,8 @@ def to_markdown(report: Report) -> str:
 
 
 def to_latex(report: Report) -> str:
-    delimiters = {"variable_start_string": "<<", "variable_end_string": ">>", "comment_start_string": "<#"}
-    delimiters |= {"block_start_string": "<%", "block_end_string": "%>"}
+    delimiters: dict[str, Any] = {"variable_start_string": "<<", "variable_end_string": ">>"}
+    delimiters |= {"block_start_string": "<%", "block_end_string": "%>", "comment_start_string": "<#"}
     return _render("report.tex.jinja", report, finalize=_escaping(escaping.latex), **delimiters)
 
 
