@@ -159,7 +159,9 @@ def _draw_published(axes: Axes, agent: Agent, game: str, plot: Plot, end: float,
     """Only as far as the runs go, so that 200M frames of someone else's scores do not flatten them."""
     if game not in agent.curves:
         return None
-    frames, mean, _, low, high = np.array(agent.curves[game], float).T
+    points = np.array(agent.curves[game], float)
+    # BTR has nothing between 10M and 200M frames, and a line across that gap would be made up.
+    frames, mean, _, low, high = points[np.append(True, points[1:, 0] <= 2 * points[:-1, 0])].T
     x = frames / FRAMES_PER_STEP if plot.x == "steps" else frames
     if end < 0.9 * x[0]:
         return None

@@ -61,3 +61,9 @@ def test_the_published_curve_shares_the_axis_and_stops_with_the_run(make_run, dr
     published = agents()["dopamine/DQN"].curves["Pong"]
     assert theirs.get_xydata().tolist() == [[first, published[0].mean], [2 * first, published[1].mean]]
     assert ours.get_xdata()[-1] == 2 * first
+
+
+def test_no_line_bridges_a_gap_in_the_published_curve(make_run, drawn):
+    make_run(episodes=[(1000, -21), (50_000_000, 0)])
+    _, theirs = drawn("--x", "frames", "--compare", "btr")[0].lines
+    assert theirs.get_xdata()[-1] == 10_000_000
