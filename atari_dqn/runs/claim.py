@@ -45,7 +45,7 @@ def require_same_settings(run: Run, config: Config) -> None:
 
 def lock(path: Path) -> BaseFileLock:
     """Held until it is released, or until the process ends in any way."""
-    held = FileLock(path / LOCK, blocking=False)
+    held = FileLock(path / LOCK, timeout=0.2)  # outlasts a look by `is_locked`
     with writing(path):
         path.mkdir(parents=True, exist_ok=True)
         try:
@@ -53,6 +53,17 @@ def lock(path: Path) -> BaseFileLock:
         except Timeout:
             raise UserError(f"another process is training in {path}. Stop it, or choose another --run-dir.") from None
     return held
+
+
+def is_locked(path: Path) -> bool:
+    """Whether a process is training in `path` now."""
+    try:
+        if (path / LOCK).exists():
+            with FileLock(path / LOCK, blocking=False):
+                pass
+    except OSError as error:
+        return isinstance(error, Timeout)
+    return False
 
 
 def move_aside(path: Path) -> Path:
