@@ -29,7 +29,7 @@ class Plan:
     total_bytes: float
 
 
-def plan_run(config: Config) -> Plan:
+def plan_run(config: Config, check_memory: bool = True) -> Plan:
     """Refuses what cannot run on this machine. Writes nothing."""
     spaces = spaces_of(config)
     placement = Placement.choose(config, spaces)
@@ -40,9 +40,10 @@ def plan_run(config: Config) -> Plan:
         in_flight = -(-config.block_steps // config.train_every) * config.gradient_steps * config.batch_size
         weights = sum(a * b for a, b in pairwise((min(prod(spaces.shape), 3136), *config.hidden)))
         working = observation * (6 * in_flight + 40 * config.batch_size) + 4 * WEIGHT_COPIES * weights
-    require_memory(OVERHEAD + working, "learning", "Lower --batch-size, --hidden or --block-steps.")
     total = OVERHEAD + working + replay
-    require_memory(total, f"a run with a replay of {config.buffer_size:,} transitions", "Lower --buffer-size.")
+    if check_memory:
+        require_memory(OVERHEAD + working, "learning", "Lower --batch-size, --hidden or --block-steps.")
+        require_memory(total, f"a run with a replay of {config.buffer_size:,} transitions", "Lower --buffer-size.")
     return Plan(spaces, placement, replay, total)
 
 
