@@ -1,1 +1,1 @@
-"""Many runs at once: games x seeds x variants."""
+"""Games x seeds x variants, trained on this machine or on Slurm. The run folders are the only record of a sweep."""
