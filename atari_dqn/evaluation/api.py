@@ -1,0 +1,113 @@
+"""Loading and evaluating as users call them."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from atari_dqn.errors import UserError, suggest
+from atari_dqn.evaluation.policy import Policy
+from atari_dqn.evaluation.scores import Evaluation, score
+from atari_dqn.evaluation.video import check_video, record
+from atari_dqn.games import atari_roms
+from atari_dqn.machine import usable_cores
+from atari_dqn.runs.folder import WEIGHTS, Run
+from atari_dqn.runs.models import read_model
+from atari_dqn.seeding import Stream
+from atari_dqn.settings import Config, Custom
+from atari_dqn.settings.checks import check_settings
+from atari_dqn.settings.resolve import with_custom
+from atari_dqn.settings.values import parse_setting
+
+# What an evaluation may change, and the setting that each one is.
+CHANGEABLE = {"epsilon": "eval_epsilon", "max_frames": "eval_max_frames"} | {
+    name: name for name in ("noop_max", "sticky_actions", "mode", "difficulty")
+}
+
+
+def load(
+    path: str | Path | Run,
+    weights: str | None = None,
+    *,
+    network: Callable[..., Any] | None = None,
+    env: Callable[..., gym.Env] | None = None,
+) -> Policy:
+    """The policy in a run's folder (its "best" weights, or its "last"), a model file or an exported folder."""
+    path = path.path if isinstance(path, Run) else Path(path).expanduser()
+    if weights not in (None, *WEIGHTS):
+        raise UserError(f"weights must be best or last, not {weights!r}.")
+    if isinstance(env, gym.Env):
+        raise UserError("an evaluation needs several copies of its environment. Pass a function or class for one.")
+    is_run = Run(path).exists()
+    file = path / WEIGHTS[(weights or "best") if is_run else "last"] if os.path.isdir(path) else path  # noqa: PTH112
+    if not os.path.isfile(file):  # noqa: PTH113 (these two never raise)
+        if is_run:
+            raise UserError(f"{path} has no {file.name} yet. Wait for its first checkpoint, or train it further.")
+        raise UserError(f"there is no model in {path}. Name a run like runs/dqn/Breakout/seed0, or a model file.")
+    model = read_model(file, Custom(env=env, network=network))
+    if not is_run and weights not in (None, model.weights):
+        raise UserError(f"{path} holds only a run's {model.weights} weights. For the {weights}, name the run's folder.")
+    if env and model.config.game in atari_roms():
+        raise UserError(f"env= would have no effect on {model.config.game}, an Atari game. Leave it out.")
+    return Policy(model)
+
+
+def evaluate(
+    policy: str | Path | Run | Policy,
+    episodes: int = 30,
+    seed: int = 0,
+    *,
+    weights: str | None = None,
+    cores: int = 0,
+    video: str | Path | None = None,
+    inspect: bool = False,
+    on_scored: Callable[[Evaluation], None] | None = None,
+    **protocol: Any,
+) -> Evaluation:
+    """Play whole seeded games, and record the first if `video` names a file.
+
+    The protocol is the run's own, but for any of epsilon, max_frames, noop_max, sticky_actions, mode and difficulty.
+    `on_scored` is given the result before recording starts, so that a failure there cannot lose it.
+    """
+    episodes = _parse("episodes", "eval_episodes", episodes)
+    seed, cores = parse_setting("seed", seed), parse_setting("cores", cores)
+    if inspect and video is None:
+        raise UserError("--inspect draws into a video. Add --video FILE.mp4.")
+    if not isinstance(policy, Policy):
+        policy = load(policy, weights)
+    elif weights:
+        raise UserError("a loaded policy has its weights already. Choose them in load(..., weights=...).")
+    config = with_custom(policy.config, policy.config.custom, needed=("env",))
+    model = replace(policy.model, config=_with_protocol(config, protocol))
+    if video is not None:
+        check_video(Path(video).expanduser(), model.config)
+    result = score(model, episodes, seed, Stream.FRESH_EVALUATION, usable_cores(cores))
+    if on_scored:
+        on_scored(result)
+    if video is not None:
+        record(model, result.games[0], Path(video).expanduser(), inspect)
+    return result
+
+
+def _with_protocol(config: Config, changes: dict[str, Any]) -> Config:
+    for name in changes.keys() - CHANGEABLE.keys():
+        raise UserError(f"an evaluation has no {name!r}. {suggest(name, CHANGEABLE, 'See docs/evaluation.md.')}")
+    # A model stores no budget, and training's frame cap plays no part here: neither should trip the checks.
+    own = replace(config, steps=1, max_frames=0)
+    changed = replace(own, **{CHANGEABLE[name]: _parse(name, CHANGEABLE[name], v) for name, v in changes.items()})
+    kind = "atari" if config.game in atari_roms() else "discrete" if config.learner == "tabular" else "vector"
+    check_settings(changed, own, kind)
+    limit = gym.registry[config.game].max_episode_steps if config.game in gym.registry else None
+    if limit and not config.custom.env and limit < changed.eval_max_frames != own.eval_max_frames:
+        raise UserError(f"{config.game} ends its own games after {limit} frames. Set --max-frames to that or less.")
+    return changed
+
+
+def _parse(name: str, setting: str, value: Any) -> Any:
+    try:
+        return parse_setting(setting, value)
+    except UserError as error:
+        raise UserError(str(error).replace(setting, name, 1)) from None

@@ -1,0 +1,111 @@
+"""Draws, beside the game, what the network sees and what it makes of it."""
+
+from collections import deque
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+import torch
+
+from atari_dqn.runs.models import Model
+
+HEIGHT, WIDTH, MARGIN = 630, 720, 16  # pixels
+TILE = 168
+LEFT, RIGHT = MARGIN, 376  # the two columns
+COLUMN = WIDTH - MARGIN - RIGHT
+HISTORY = 300  # steps
+BACKGROUND, TEXT, DIM, ACCENT = (24, 24, 28), (230, 230, 230), (110, 115, 130), (255, 170, 50)
+
+
+class Inspector:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._history: deque[float] = deque(maxlen=HISTORY)
+        self._steps = 0
+        self._blank = np.full((HEIGHT, WIDTH, 3), BACKGROUND, np.uint8)
+        self._panel = self._blank
+
+    def beside(self, picture: np.ndarray) -> np.ndarray:
+        zoom = HEIGHT / max(picture.shape[:2])
+        method = cv2.INTER_NEAREST if zoom >= 1 else cv2.INTER_AREA
+        zoom = int(zoom) or zoom
+        picture = cv2.resize(picture, None, fx=zoom, fy=zoom, interpolation=method)
+        spare = HEIGHT - len(picture)
+        padded = cv2.copyMakeBorder(
+            picture, spare // 2, spare - spare // 2, 0, 0, cv2.BORDER_CONSTANT, value=BACKGROUND
+        )
+        return np.hstack([padded, self._panel])
+
+    def look(self, observation: np.ndarray, action: int, points: float) -> None:
+        """Draw the panel for the step in which `action` is played."""
+        observation = np.asarray(observation)
+        values, saliency = values_and_saliency(self._model, observation)
+        self._history.append(float(values.max()))
+        self._steps += 1
+        self._panel = self._blank.copy()
+        self._text(f"step {self._steps:,}    score {points:.6g}", LEFT, 24)
+        if observation.ndim == 3:
+            self._images(observation, saliency)
+        elif observation.ndim == 1:
+            shown = [f"x[{index}]" for index in range(min(len(observation), 12))]
+            self._bars("What the network sees", shown, observation, LEFT, 52, 170)
+            self._bars("Saliency: gradient of the best value", shown, saliency, RIGHT, 52, 170)
+        else:
+            self._text(f"The table looks up state {observation}", LEFT, 52)
+        names = self._model.spaces.actions
+        self._bars("Q-values, from the lowest to the highest", names, values, LEFT, 262, 344, action)
+        self._curve(*((530, 84) if observation.ndim == 3 else (262, 344)))
+
+    def _images(self, stack: np.ndarray, saliency: np.ndarray) -> None:
+        self._text("What the network sees, oldest first", LEFT, 52)
+        low, high = (0, self._model.spaces.high) if stack.dtype == np.uint8 else (stack.min(), stack.max())
+        grey = (stack - low) * (255 / (high - low or 1))
+        for index, frame in enumerate(grey[-4:]):
+            self._paste(frame, LEFT + index * (TILE + 5), 62, TILE)
+        self._text("Saliency: gradient of the best value", RIGHT, 262)
+        heat = cv2.GaussianBlur(saliency.sum(0), (0, 0), len(stack[0]) / 84)
+        heat = (heat / (heat.max() or 1))[..., None] ** 2
+        self._paste(0.7 * grey[-1, ..., None] * (1 - heat) + heat * ACCENT, RIGHT, 272, 232)
+
+    def _paste(self, image: np.ndarray, x: int, y: int, size: int) -> None:
+        tile = cv2.resize(image.astype(np.uint8), (size, size), interpolation=cv2.INTER_NEAREST)
+        self._panel[y : y + size, x : x + size] = np.atleast_3d(tile)
+
+    def _bars(
+        self, title: str, names: Sequence[str], values: np.ndarray, x: int, y: int, height: int, marked: int = -1
+    ) -> None:
+        self._text(title, x, y)
+        row = min(28, height / len(names))
+        size = min(0.45, row / 36)
+        lengths = 4 + 136 * (values - values.min()) / (np.ptp(values) or 1)
+        for index, name in enumerate(names):
+            base = round(y + 4 + row * (index + 1))
+            colour = ACCENT if index == marked else TEXT
+            self._text(name, x, base, colour, size)
+            self._text(f"{values[index]:.4g}", x + 118, base, colour, size)
+            corners = (x + 188, base - round(row / 2)), (x + 188 + int(np.nan_to_num(lengths[index])), base)
+            cv2.rectangle(self._panel, *corners, ACCENT if index == marked else DIM, cv2.FILLED)
+
+    def _curve(self, y: int, height: int) -> None:
+        history = np.nan_to_num(self._history)
+        self._text(f"Value over time: {history.min():.3g} to {history.max():.3g}", RIGHT, y)
+        top, bottom = y + 10, y + height
+        cv2.rectangle(self._panel, (RIGHT, top), (RIGHT + COLUMN, bottom), DIM)
+        xs = RIGHT + np.arange(len(history)) * COLUMN / HISTORY
+        ys = bottom - 4 - (history - history.min()) / (np.ptp(history) or 1) * (bottom - top - 8)
+        cv2.polylines(self._panel, [np.stack([xs, ys], 1).astype(np.int32)], False, ACCENT, 1, cv2.LINE_AA)
+
+    def _text(self, text: str, x: int, y: int, colour: tuple[int, int, int] = TEXT, size: float = 0.5) -> None:
+        cv2.putText(self._panel, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1, cv2.LINE_AA)
+
+
+def values_and_saliency(model: Model, observation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The Q-values, and the size of the best one's gradient at each input (Simonyan et al. 2014)."""
+    batch = torch.tensor(observation[None])
+    if not observation.ndim:  # a table has no gradient
+        return model.network(batch)[0].numpy(), np.zeros(())
+    with torch.enable_grad():
+        batch = batch.float().requires_grad_()
+        values = model.network(batch)[0]
+        (gradient,) = torch.autograd.grad(values.max(), batch, materialize_grads=True)
+    return values.detach().numpy(), gradient[0].abs().numpy()
