@@ -14,7 +14,7 @@ Float = np.float32
 
 
 class FusedEngine(Engine):
-    """For the CPU."""
+    """For the CPU, in fp32 or bf16."""
 
     def apply(self, optimizer: Optimizer, max_norm: float) -> None:
         if type(optimizer) not in (Adam, NatureRMSProp):
@@ -30,11 +30,16 @@ class FusedEngine(Engine):
             rate, eps = rate * root / (1 - decays[0] ** optimizer.updates), eps * root
         else:
             decays = NatureRMSProp.DECAY, NatureRMSProp.DECAY
-        rounded = None if self.rounded is None else self.rounded.view(torch.int16).numpy()
+        rounded = None if self.rounded is None else as_array(self.rounded)
         _step(
             self.weights.numpy(), rounded, gradient, optimizer.mean.numpy(), optimizer.mean_square.numpy(),
             type(optimizer) is Adam, Float(scale), Float(1 - decays[0]), Float(1 - decays[1]), Float(rate), Float(eps),
         )  # fmt: skip
+
+
+def as_array(tensor: torch.Tensor) -> Array:
+    """NumPy has no bf16, so its bits go as int16."""
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
 @njit(cache=True, error_model="numpy")

@@ -1,7 +1,7 @@
 """Vector registers for numba, whose own vectoriser cannot keep a tile of sums in them. LLVM ports these to any CPU.
 
 Matrices hold float32, or int16 for bf16, or int32 for pairs of bf16, which load and store as they are.
-Nothing here checks bounds. Numba's cache does not see edits to this file: delete `__pycache__` after one.
+Nothing here checks bounds. Numba's cache does not see edits to this file or products.py: touch layers.py after one.
 """
 
 from collections.abc import Sequence
@@ -87,6 +87,17 @@ def store(_: Any, matrix: Any, row: Any, column: Any, values: Any) -> Any:
 @_operation
 def add(_: Any, left: Any, right: Any) -> Any:
     return _lanes(left, right), lambda context, builder, signature, arguments: builder.fadd(*arguments)
+
+
+@_operation
+def pair(_: Any, first: Any, second: Any) -> Any:
+    """Each lane of both, rounded to bf16, side by side in one word."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        low, high = (_round(builder, floats) for floats in arguments)
+        return builder.bitcast(builder.or_(low, builder.shl(high, _WORDS(16))), _FLOATS)
+
+    return _lanes(first, second), generate
 
 
 @_operation

@@ -30,11 +30,6 @@ class Plan(NamedTuple):
     layers: tuple[Terms, ...]
     places: np.ndarray  # (batch, 7 x 7): which of the last layer's distinct outputs is at each place
 
-    def share_of_work(self) -> float:
-        """The share of terms that is left to multiply."""
-        every = sum(((size - kernel) // stride + 1) ** 2 * kernel**2 for size, kernel, stride in WINDOWS)
-        return sum(len(terms.inputs) for terms in self.layers) / (every * len(self.places))
-
 
 def make_plan(screens: np.ndarray) -> Plan:
     batch, frames = screens.shape[:2]
@@ -100,7 +95,7 @@ def _number_patches(
     return numbers, contents[:count].copy()
 
 
-@njit(cache=True)
+@njit
 def _find_changes(grid: np.ndarray, previous: np.ndarray, taps: np.ndarray, changes: np.ndarray) -> None:
     """Non-zero at the corners of patches that differ. Trying every corner, used or not, lets this vectorise."""
     changes[:] = 0

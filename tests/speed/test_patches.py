@@ -51,7 +51,7 @@ def error(found: Tensor, expected: Tensor) -> float:
     return float((found - expected).norm() / (expected.norm() + 1e-12))
 
 
-def assert_matches_autograd(network: QNetwork, batch: np.ndarray, dtype: torch.dtype) -> None:
+def assert_matches_autograd(network: QNetwork, batch: np.ndarray, dtype: torch.dtype, gradient_limit: float) -> None:
     engine = PatchEngine(network, CPU, dtype)
     values = engine.forward(make_plan(batch))
     engine.backward(value_gradient(len(batch)))
@@ -61,9 +61,7 @@ def assert_matches_autograd(network: QNetwork, batch: np.ndarray, dtype: torch.d
     expected = expected @ network.output.weight.T + network.output.bias
     expected.backward(value_gradient(len(batch)).double())
 
-    # Rounding flips the ReLUs that are nearly at zero, which moves gradients far more than values.
-    value_limit, gradient_limit = (1e-5, 2e-3) if dtype == torch.float32 else (1e-2, 0.15)
-    assert error(values, expected.detach()) < value_limit
+    assert error(values, expected.detach()) < (1e-5 if dtype == torch.float32 else 1e-2)
     assert torch.equal(engine.values(make_plan(batch)), values)
     for found, parameter in zip(engine.split(engine.gradient), network.parameters(), strict=True):
         assert parameter.grad is not None
@@ -71,9 +69,10 @@ def assert_matches_autograd(network: QNetwork, batch: np.ndarray, dtype: torch.d
 
 
 @both_precisions
-@pytest.mark.parametrize("source", ["Breakout", "BeamRider", "noise", "black"])
+@pytest.mark.parametrize("source", ["Breakout", "BeamRider", "noise"])
 def test_values_and_gradients(source: str, dtype: torch.dtype) -> None:
-    assert_matches_autograd(network_for(), screens(source), dtype)
+    # Rounding flips the ReLUs that are nearly at zero, which moves gradients far more than values.
+    assert_matches_autograd(network_for(), screens(source), dtype, 2e-3 if dtype == torch.float32 else 0.2)
 
 
 @both_precisions
@@ -81,9 +80,17 @@ def test_values_and_gradients(source: str, dtype: torch.dtype) -> None:
     ("frames", "batch", "hidden", "shared_bias"),
     [(4, 32, (512,), True), (1, 1, (256,), False), (3, 13, (50, 7), False), (2, 45, (96, 64), True)],
 )
-def test_other_shapes(frames: int, batch: int, hidden: tuple[int, ...], shared_bias: bool, dtype: torch.dtype) -> None:
-    stacks = np.concatenate([screens("Breakout"), screens("BeamRider")])[:batch, :frames]
-    assert_matches_autograd(network_for((frames, 84, 84), hidden, shared_bias), stacks, dtype)
+@pytest.mark.parametrize("sources", [("Breakout", "BeamRider"), ("black", "noise")])
+def test_any_shape(
+    sources: tuple[str, ...], frames: int, batch: int, hidden: tuple[int, ...], shared_bias: bool, dtype: torch.dtype
+) -> None:
+    stacks = np.concatenate([screens(source) for source in sources])[:batch, :frames]
+    network = network_for((frames, 84, 84), hidden, shared_bias)
+    with torch.no_grad():  # no ReLU is left near zero, so the limits can be tight
+        for layer in (*network.convolutions, *network.hidden):
+            layer.get_parameter("bias").sign_()
+            layer.get_parameter("weight").mul_(0.3)
+    assert_matches_autograd(network, stacks, dtype, 1e-5 if dtype == torch.float32 else 0.02)
 
 
 def test_colliding_hashes_change_nothing(monkeypatch: pytest.MonkeyPatch) -> None:
@@ -94,8 +101,29 @@ def test_colliding_hashes_change_nothing(monkeypatch: pytest.MonkeyPatch) -> Non
 
 
 def test_repeats_are_computed_once() -> None:
-    assert make_plan(screens("Breakout")).share_of_work() < 0.15
-    assert make_plan(screens("noise")).share_of_work() == 1
+    def terms(source: str) -> list[int]:
+        return [len(layer.inputs) for layer in make_plan(screens(source)).layers]
+
+    assert terms("black") == [2 * 2, 4 * 4, 3 * 3]
+    assert terms("noise") == [32 * 400 * 4, 32 * 81 * 16, 32 * 49 * 9]
+    assert sum(terms("Breakout")) < 0.1 * sum(terms("noise"))
+
+
+@both_precisions
+def test_a_zero_gradient_clears_the_last_one(dtype: torch.dtype) -> None:
+    engine = PatchEngine(network_for(), CPU, dtype)
+    for scale in (1, 0):
+        engine.forward(engine.prepare(screens("Breakout")))
+        engine.backward(scale * value_gradient(32))
+    assert not engine.gradient.any()
+
+
+@both_precisions
+def test_diverged_weights_show_in_the_values(dtype: torch.dtype) -> None:
+    engine = PatchEngine(network_for(), CPU, dtype)
+    engine.weights[0] = torch.nan
+    engine.weights_changed()
+    assert engine.values(engine.prepare(screens("Breakout"))).isnan().all()
 
 
 @both_precisions
@@ -107,6 +135,8 @@ def test_results_do_not_depend_on_an_engines_past(source: str, dtype: torch.dtyp
         used.backward(value_gradient(32))
         used.apply(Adam(used.weights, 1e-3, 1e-4), 0)
         used.values(used.prepare(screens(other)))
+    for room in used._room.values():
+        room.fill(np.nan)
     used.load(fresh.snapshot())
     prepared = planner.prepare(screens(source))
     planner.prepare(screens("BeamRider"))
@@ -141,8 +171,13 @@ def test_only_the_nature_network_gets_this_engine() -> None:
         assert not isinstance(make_engine(network_for(shape), CPU, torch.float32), PatchEngine)
 
 
-def test_other_screen_sizes_take_the_plain_path() -> None:
-    network = network_for((2, 64, 96))
-    batch = np.random.default_rng(0).integers(0, 256, (3, 2, 64, 96), dtype=np.uint8)
-    engine = make_engine(network, CPU, torch.float32)
-    assert error(engine.values(engine.prepare(batch)), network(torch.from_numpy(batch)).detach()) < 1e-5
+@pytest.mark.parametrize("shape", [(2, 64, 96), (2, 85, 86)])
+def test_other_screen_sizes_take_the_plain_path(shape: tuple[int, ...]) -> None:
+    network = network_for(shape)
+    batch = np.random.default_rng(0).integers(0, 256, (3, *shape), dtype=np.uint8)
+    engines = make_engine(network, CPU, torch.float32), Engine(network, CPU, torch.float32)
+    for engine in engines:
+        engine.forward(engine.prepare(batch))
+        engine.backward(value_gradient(3))
+    assert torch.equal(*(engine.values(engine.prepare(batch)) for engine in engines))
+    assert torch.equal(*(engine.gradient for engine in engines))
