@@ -106,5 +106,6 @@ class Engine:
     def write_to(self, network: nn.Module) -> None:
         """Copy the fp32 weights into a plain network."""
         trained = [parameter.detach() for parameter in network.parameters() if parameter.requires_grad]
-        for theirs, mine in zip([*trained, *network.buffers()], [*self.split(self.weights), *self._buffers], strict=True):
+        sources = [*self.split(self.weights), *self._buffers]
+        for theirs, mine in zip([*trained, *network.buffers()], sources, strict=True):
             theirs.copy_(mine)
