@@ -13,6 +13,7 @@ from atari_dqn.sweeps.member import Member
 from atari_dqn.sweeps.needs import Needs, find_needs
 from atari_dqn.sweeps.status import Queue, Row, follow
 from atari_dqn.sweeps.worker import Worker
+from atari_dqn.training.progress import say
 
 MOST_CORES = 6  # a run has no work for more
 
@@ -73,6 +74,8 @@ class LocalSweep:
             finally:
                 for worker in workers:
                     worker.dismiss()
+            if stop.number:
+                say("Saving the runs in progress.")
         for future in futures:
             future.result()
         if stop.number:

@@ -1,13 +1,15 @@
 """Trains a sweep as one Slurm job array, through submitit."""
 
 import hashlib
+import io
 import math
 import os
 import re
 import shutil
+import signal
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,8 +17,9 @@ from filelock import FileLock
 
 from atari_dqn.errors import Interrupted, UserError
 from atari_dqn.machine import show_bytes
+from atari_dqn.runs.claim import is_locked
 from atari_dqn.runs.files import writing
-from atari_dqn.signals import StopRequest
+from atari_dqn.signals import StopRequest, signals_held
 from atari_dqn.sweeps.member import Member
 from atari_dqn.sweeps.needs import find_needs
 from atari_dqn.sweeps.status import Queue, Row, follow, read_row
@@ -26,6 +29,7 @@ FOLDER = ".slurm"  # in the runs' folder: submitit's scripts, and Slurm's own me
 WARNING_SECONDS = 120  # before the time limit, to write a checkpoint in
 POLL_SECONDS = 5
 MEMORY_MARGIN = 1.25  # Slurm kills a job that takes more than it asked for
+KEPT_VARIABLES = ("SLURM_CONF", "SBATCH_ACCOUNT", "SBATCH_QOS", "SBATCH_CONSTRAINT", "SBATCH_RESERVATION")
 
 
 @dataclass(frozen=True)
@@ -56,7 +60,8 @@ def read_queue(runs_dir: Path) -> Queue:
     if not (os.path.isdir(runs_dir / FOLDER) and shutil.which("squeue")):  # noqa: PTH112 (never raises)
         return {}
     listing = _ask("squeue", "--noheader", "--all", "--array", f"--name={job_name(runs_dir)}", "--format=%i %T")
-    return {job: "running" if state == "RUNNING" else "queued" for job, state in map(str.split, listing.splitlines())}
+    jobs = map(str.split, listing.splitlines())
+    return {job: "running" if state in ("RUNNING", "COMPLETING") else "queued" for job, state in jobs}
 
 
 def run_job(member: Member) -> None:
@@ -70,20 +75,28 @@ def run_job(member: Member) -> None:
             if member.error():
                 raise SystemExit(1)
             return
-        facts = _ask("scontrol", "show", "job", job)
-        preempted = re.search(r"\bPreemptTime=\d", facts)
-        if not preempted and not re.search(r"\bJobState=(RUNNING|TIMEOUT)|\bReason=TimeLimit", facts):
-            return  # it was cancelled, or Slurm is requeueing it already
-        if not preempted and member.summary().get("checkpoint_step", 0) <= before:
-            member.write_note("error", "its job ran out of time without making progress. Raise --time.")
-            raise SystemExit(1)
-        _ask("scontrol", "requeue", job)
+        try:
+            with signals_held():  # Slurm signals every process of the job, scontrol too
+                _requeue(job, progressed=member.summary().get("checkpoint_step", 0) > before)
+        except UserError as error:
+            member.write_note("error", str(error))
+            raise SystemExit(1) from None
+
+
+def _requeue(job: str, progressed: bool) -> None:
+    facts = _ask("scontrol", "show", "job", job)
+    if not re.search(r"\bJobState=(RUNNING|TIMEOUT)|\bReason=TimeLimit", facts):
+        return  # it was cancelled, or Slurm is requeueing it already
+    if not progressed and not re.search(r"\bPreemptTime=\d", facts):
+        raise UserError("its job ran out of time without making progress. Raise --time.")
+    _ask("scontrol", "requeue", job)
 
 
 class SlurmSweep:
     def __init__(self, rows: list[Row], at_once: int, runs_dir: Path, request: Request) -> None:
         self.rows, self.at_once, self.runs_dir, self.request = rows, at_once, runs_dir, request
         self.folder = runs_dir.absolute() / FOLDER
+        self.queue: Queue | None = None
         if re.search(r"[%\\\x00-\x1f]", str(self.folder)):
             raise UserError("Slurm misreads a path with %, \\ or a line break in it. Choose another --runs-dir.")
         self.members = [row.member for row in rows if row.state not in ("finished", "queued", "running")]
@@ -109,10 +122,9 @@ class SlurmSweep:
             self._submit()
         with suppress(KeyboardInterrupt):
             if not stop.number:
-                self.queue: Queue | None = None
                 return follow(self.rows, self._pause)
-        cancel = f"scancel --name {job_name(self.runs_dir)}"
-        raise Interrupted(f"The jobs go on. The same command follows them again, and `{cancel}` stops them.", 2)
+        advice = f"The same command follows them again, and `scancel --name {job_name(self.runs_dir)}` stops them."
+        raise Interrupted(f"The jobs go on. {advice}", stop.number or signal.SIGINT)
 
     def _submit(self) -> None:
         import submitit
@@ -124,7 +136,7 @@ class SlurmSweep:
         executor = submitit.SlurmExecutor(self.folder)
         executor.update_parameters(
             job_name=job_name(self.runs_dir),
-            partition=self.request.partition,
+            partition=self.request.partition or os.environ.get("SBATCH_PARTITION"),
             time=self.request.time,
             mem=f"{math.ceil(self.request.memory / 2**20)}M",
             cpus_per_task=self.cores,
@@ -139,12 +151,17 @@ class SlurmSweep:
         for member in members:
             member.write_note("error", "")
         placed = [replace(m, path=m.path.absolute(), config=replace(m.config, cores=self.cores)) for m in members]
+        kept = {name: value for name, value in os.environ.items() if name.startswith(KEPT_VARIABLES)}
         try:
-            with submitit.helpers.clean_env():  # or a sweep started inside a job would pass that job's limits on
+            # A sweep that was started inside a job must not pass that job's limits on.
+            with submitit.helpers.clean_env(), redirect_stderr(io.StringIO()):
+                os.environ.update(kept)
                 jobs = executor.map_array(run_job, placed)
         except submitit.core.utils.FailedJobError as error:
-            reason = " ".join(str(error).replace("sbatch: error: ", "").split())
-            raise UserError(f"Slurm refused the jobs: {reason}. Check --partition, --time, --gpus, --memory.") from None
+            reason = "; ".join(str(error).replace("sbatch: error: ", "").splitlines())
+            raise UserError(
+                f"Slurm refused the jobs: {reason}. Fit the Slurm flags and the number of runs to the cluster's limits."
+            ) from None
         for member, job in zip(members, jobs, strict=True):
             member.write_note("job", job.job_id)
         say(f"Submitted job {jobs[0].job_id.partition('_')[0]}. Slurm's messages go to {self.folder}.")
@@ -158,5 +175,5 @@ class SlurmSweep:
             say(str(error))
             self.queue = self.queue or {}
             return self.queue
-        busy = any(read_row(row.member, self.queue).state in ("queued", "running") for row in self.rows)
+        busy = any(row.member.note("job") in self.queue or is_locked(row.member.path) for row in self.rows)
         return self.queue if busy else None

@@ -12,6 +12,7 @@ from rich.live import Live
 from rich.table import Column, Table
 from rich.text import Text
 
+from atari_dqn.errors import UserError
 from atari_dqn.reports.words import printable
 from atari_dqn.runs.claim import is_locked
 from atari_dqn.runs.folder import Run
@@ -81,7 +82,9 @@ def follow(rows: list[Row], wait: Callable[[], Queue | None]) -> None:
         if console.is_terminal:
             live.start()
         while (queue := wait()) is not None:
-            earlier, rows = rows, [row if row.state == "finished" else read_row(row.member, queue) for row in rows]
+            earlier = rows
+            with suppress(UserError):  # on a network's file system, a summary can vanish while it is replaced
+                rows = [row if row.state == "finished" else read_row(row.member, queue) for row in rows]
             if console.is_terminal:
                 with suppress(OSError):  # a closed terminal must not cost the checkpoints
                     live.update(table(rows, most=max(1, console.height - 5)), refresh=True)
