@@ -2,8 +2,11 @@
 
 import copy
 from collections import deque
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
+from queue import SimpleQueue
+from threading import Thread
 
 import gymnasium as gym
 import numpy as np
@@ -16,7 +19,7 @@ from atari_dqn.runs.models import Model
 from atari_dqn.seeding import Stream, generator
 from atari_dqn.settings import Config
 from atari_dqn.speed.hardware import tuned_threads
-from atari_dqn.speed.worker import Worker
+from atari_dqn.speed.worker import Host, InProcess, Worker
 
 NEGLIGIBLE = 0.05  # the weight that a return may put on what lies beyond a time limit
 
@@ -36,39 +39,79 @@ def evaluation_config(config: Config) -> Config:
 
 
 def play_games(model: Model, seeds: list[int], cores: int) -> list[Game]:
+    """Each process takes another seed when it has room, so none waits for a slow start or another's long games."""
     model = replace(model, config=portable(evaluation_config(model.config)))
-    # A process takes seconds to start, which a few games cannot repay.
-    least_each = 4 if len(model.spaces.shape) == 3 else 200
-    shares = max(1, min(cores, len(seeds) // least_each))
+    # A process takes a second to start, which a few games cannot repay. A wide batch of images idles too much.
+    width, least_each = (4, 2) if len(model.spaces.shape) == 3 else (32, 200)
+    processes = max(1, min(cores, len(seeds) // least_each))
+    room = min(width, -(-len(seeds) // processes))
+    waiting = deque(seeds)
+    from_workers: SimpleQueue[list[Game] | Exception] = SimpleQueue()
+    games: list[Game] = []
     with tuned_threads(1), ExitStack() as stack:
-        workers = [stack.enter_context(closing(Worker(Arcade, model))) for _ in range(1, shares)]
-        for share, worker in enumerate(workers, 1):
-            worker.start("play", seeds[share::shares])
-        games = Arcade(model).play(seeds[::shares])
-        for worker in workers:
-            games += worker.finish()
+        for _ in range(1, processes):
+            worker = stack.enter_context(closing(Worker(Arcade, model, width)))
+            Thread(target=_relay, args=(_rounds(worker, waiting, room), from_workers), daemon=True).start()
+        own = _rounds(stack.enter_context(closing(InProcess(Arcade, model, width))), waiting, room)
+        while len(games) < len(seeds):
+            result = next(own, None) if from_workers.empty() else None
+            result = from_workers.get() if result is None else result
+            if isinstance(result, Exception):
+                raise result
+            games += result
     by_seed = {game.seed: game for game in games}
     return [by_seed[seed] for seed in seeds]
 
 
-class Arcade:
-    """Several games at once, with one pass of the network a step."""
+def _rounds(arcade: Host, waiting: deque[int], room: int) -> Iterator[list[Game]]:
+    """Keeps an arcade supplied, and gives its games as they end. It takes no seed until it has answered once."""
+    seeds: list[int] = []
+    held = 0
+    while True:
+        arcade.start("play", seeds)
+        finished = arcade.finish()
+        yield finished
+        held -= len(finished)
+        seeds = []
+        with suppress(IndexError):  # another thread may take the last one
+            while held < room:
+                seeds.append(waiting.popleft())
+                held += 1
+        if not held:
+            return
 
-    def __init__(self, model: Model) -> None:
+
+def _relay(rounds: Iterator[list[Game]], results: SimpleQueue[list[Game] | Exception]) -> None:
+    try:
+        for finished in rounds:
+            results.put(finished)
+    except Exception as error:
+        results.put(error)
+
+
+class Arcade:
+    """Up to `width` games at once, with one pass of the network a step."""
+
+    def __init__(self, model: Model, width: int) -> None:
         self.model = model
         self.network = copy.deepcopy(model.network).eval()
-        images = len(model.spaces.shape) == 3
-        if images and model.config.network == "auto":
+        if len(model.spaces.shape) == 3 and model.config.network == "auto":
             self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         # The batch never changes size, even when rows fall idle, because its size changes how values are rounded.
-        self.batch = np.zeros((4 if images else 32, *model.spaces.shape), model.spaces.dtype)
+        self.batch = np.zeros((width, *model.spaces.shape), model.spaces.dtype)
+        self._envs: dict[int, gym.Env] = {}
+        self._playing: dict[int, _Playing] = {}
 
     def play(self, seeds: list[int]) -> list[Game]:
-        waiting = deque(seeds)
-        finished = []
-        with ExitStack() as stack, torch.inference_mode():
-            rows = range(min(len(self.batch), len(seeds)))
-            playing = {row: _Playing(stack.enter_context(self._env()), waiting.popleft(), self.model) for row in rows}
+        """Start these games beside those in progress, and play until one ends."""
+        playing, finished = self._playing, []
+        for seed in seeds:
+            row = min(set(range(len(self.batch))) - playing.keys())
+            if row not in self._envs:
+                self._envs[row] = make_env(self.model.config)
+                _require_fit(Spaces.of(self._envs[row]), self.model.spaces)
+            playing[row] = _Playing(self._envs[row], seed, self.model)
+        with torch.inference_mode():
             while playing:
                 for row, game in playing.items():
                     self.batch[row] = game.observation
@@ -77,19 +120,21 @@ class Arcade:
                     if result := game.advance(values[row]):
                         finished.append(result)
                         del playing[row]
-                        if waiting:
-                            playing[row] = _Playing(game.env, waiting.popleft(), self.model)
+                if finished:
+                    break
         return finished
 
-    def _env(self) -> gym.Env:
-        env = make_env(self.model.config)
-        found, trained = Spaces.of(env), self.model.spaces
-        if (found.shape, len(found.actions)) != (trained.shape, len(trained.actions)):
-            raise UserError(
-                f"the model takes {trained.shape} and has {len(trained.actions)} actions, but the environment gives "
-                f"{found.shape} and has {len(found.actions)}. Use the environment that it was trained on."
-            )
-        return env
+    def close(self) -> None:
+        for env in self._envs.values():
+            env.close()
+
+
+def _require_fit(found: Spaces, trained: Spaces) -> None:
+    if (found.shape, len(found.actions)) != (trained.shape, len(trained.actions)):
+        raise UserError(
+            f"the model takes {trained.shape} and has {len(trained.actions)} actions, but the environment gives "
+            f"{found.shape} and has {len(found.actions)}. Use the environment that it was trained on."
+        )
 
 
 class _Playing:
