@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from atari_dqn.runs import folder
 from atari_dqn.runs.claim import existing_run, lock, require_same_settings
 from atari_dqn.runs.folder import Run, run_path
 from atari_dqn.settings import Config
@@ -17,6 +18,8 @@ def train(config: Config, run_dir: str | Path | None = None, *, fresh: bool = Fa
         require_same_settings(earlier, config)
         if earlier.has_finished(config):
             say(f"{path} has already finished, at step {earlier.summary['steps']:,}. A larger --steps extends it.")
+            if not (path / folder.CURVE).exists():  # it was stopped in its last seconds
+                _illustrate(earlier, config)
             return earlier
         lock(path).release()
 
@@ -24,4 +27,18 @@ def train(config: Config, run_dir: str | Path | None = None, *, fresh: bool = Fa
 
     name = earlier.summary["name"] if earlier and not fresh else variant_name(config)
     train_in(path, config, name, fresh)
-    return Run.open(path)
+    run = Run.open(path)
+    _illustrate(run, config)
+    return run
+
+
+def _illustrate(run: Run, config: Config) -> None:
+    from atari_dqn.evaluation.video import CannotDraw, record_run
+    from atari_dqn.reports.curves import draw_curves
+
+    if config.video:
+        try:
+            record_run(run.path, config)
+        except CannotDraw as reason:
+            say(str(reason))
+    draw_curves([run], run.path / folder.CURVE)  # last, as the sign that nothing is left to do

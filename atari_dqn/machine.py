@@ -46,7 +46,7 @@ def require_memory(needed: float, what: str, cure: str) -> None:
 
 
 def show_bytes(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{math.ceil(count / 1e6)} MB"
 
 
 def _control_groups(controller: str) -> list[Path]:

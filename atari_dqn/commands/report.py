@@ -91,14 +91,13 @@ def _choose_format(arguments: argparse.Namespace) -> str:
 
 
 def _check_output(output: Path) -> None:
-    from atari_dqn.reports.logs import EVALUATED
     from atari_dqn.runs import folder
 
     target = Path(os.path.realpath(output))
     if os.path.exists(target) and not target.is_file():  # noqa: PTH110 (never raises)
         raise UserError(f"{output} is not a plain file. Give --output a file's name, such as report.md.")
     own = {folder.CONFIG, folder.SUMMARY, folder.EPISODES, folder.EVALUATIONS, folder.VALUES, folder.FINAL_EVALUATION}
-    own |= {folder.VIDEO, folder.CURVE, folder.CHECKPOINTS, EVALUATED, *folder.WEIGHTS.values()}
+    own |= {folder.VIDEO, folder.CURVE, folder.CHECKPOINTS, folder.EVALUATED, *folder.WEIGHTS.values()}
     for path in (target, *target.parents):
         if (path.name.lower() in own or "tfevents" in path.name) and folder.Run(path.parent).exists():
             raise UserError(f"{output} belongs to the run in {path.parent}. Give --output another name.")

@@ -9,9 +9,8 @@ import numpy as np
 import pandas as pd
 
 from atari_dqn.errors import UserError
-from atari_dqn.runs.folder import EPISODES, EVALUATIONS, FINAL_EVALUATION, SUMMARY, VALUES, Run, read_json
+from atari_dqn.runs.folder import EPISODES, EVALUATED, EVALUATIONS, FINAL_EVALUATION, SUMMARY, VALUES, Run, read_json
 
-EVALUATED = "evaluated"
 SHARED_SETTINGS = ("sticky_actions", "noop_max", "mode", "difficulty", "frame_skip", "fire_on_reset", "fire_after_life")
 
 

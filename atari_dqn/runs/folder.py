@@ -22,6 +22,7 @@ EPISODES = "episodes.csv"
 EVALUATIONS = "evaluations.csv"
 VALUES = "values.csv"
 FINAL_EVALUATION = "final_evaluation.json"
+EVALUATED = "evaluated"
 WEIGHTS = {"last": "model.safetensors", "best": "best.safetensors"}
 VIDEO = "video.mp4"
 CURVE = "curve.png"

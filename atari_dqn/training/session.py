@@ -55,6 +55,7 @@ class Session:
             try:
                 self._tick()
                 write_file(self.path / folder.CONFIG, to_toml(self.config))
+                (self.path / folder.CURVE).unlink(missing_ok=True)  # it is drawn again at the end
                 with suppress(Abandoned):
                     self._train()
                 self._checkpoint()

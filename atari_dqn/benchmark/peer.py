@@ -1,0 +1,57 @@
+"""Stable-Baselines3, set up to do the same work as a given `Config`."""
+
+from typing import Any
+
+import ale_py
+import gymnasium as gym
+from stable_baselines3 import DQN
+from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
+
+from atari_dqn.games import atari_roms
+from atari_dqn.settings import Config
+
+gym.register_envs(ale_py)
+
+NAME = "Stable-Baselines3"
+IMAGE_BUFFER = 10_000  # transitions: it keeps 56 kB of each, and a small buffer only helps its speed
+
+
+def peer_env(config: Config, count: int) -> VecEnv:
+    if config.game not in atari_roms():
+        return make_vec_env(config.game, count, config.seed)
+    options = {"frameskip": 1, "repeat_action_probability": config.sticky_actions}
+    return VecFrameStack(make_atari_env(f"ALE/{config.game}-v5", count, config.seed, env_kwargs=options), 4)
+
+
+def peer_agent(config: Config, envs: int, device: str) -> DQN:
+    """With our network, batch and updates per step, and epsilon at its final value. It has no Double DQN."""
+    atari = config.game in atari_roms()
+    rounds = max(1, config.train_every // envs)
+    layers: dict[str, Any] = {"net_arch": list(config.hidden)}
+    if atari:
+        layers = {"net_arch": list(config.hidden[1:]), "features_extractor_kwargs": {"features_dim": config.hidden[0]}}
+    return DQN(
+        "CnnPolicy" if atari else "MlpPolicy",
+        peer_env(config, envs),
+        learning_rate=config.learning_rate,
+        buffer_size=min(config.buffer_size, IMAGE_BUFFER) if atari else config.buffer_size,
+        learning_starts=256,
+        batch_size=config.batch_size,
+        gamma=config.gamma,
+        train_freq=rounds,
+        gradient_steps=config.gradient_steps * rounds * envs // config.train_every,
+        tau=config.tau or 1.0,
+        target_update_interval=1 if config.tau else config.target_every,
+        exploration_initial_eps=config.epsilon_end,
+        exploration_final_eps=config.epsilon_end,
+        policy_kwargs=layers,
+        seed=config.seed,
+        device=device,
+    )
+
+
+def env_counts(config: Config) -> list[int]:
+    """Those, up to ours, with which it can keep our ratio of updates to steps exactly."""
+    counts = {1, min(4, config.num_envs), config.num_envs}
+    return sorted(count for count in counts if config.train_every % count == 0 or count % config.train_every == 0)

@@ -1,0 +1,11 @@
+import pytest
+
+from atari_dqn.speed.hardware import tuned_threads
+
+
+@pytest.fixture(autouse=True)
+def _isolated(tmp_path, monkeypatch):
+    """Each test runs in an empty folder, on one thread, as training does."""
+    monkeypatch.chdir(tmp_path)
+    with tuned_threads(1):
+        yield

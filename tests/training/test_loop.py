@@ -1,0 +1,185 @@
+"""The loop against a plain, sequential DQN that shares only the environment and the random streams with it."""
+
+import copy
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from torch.nn import functional
+
+from atari_dqn import configure
+from atari_dqn.environments import make_env, spaces_of
+from atari_dqn.machine import usable_cores
+from atari_dqn.networks import make_network
+from atari_dqn.seeding import Stream, draw_seed, generator
+from atari_dqn.training.batch import Batch
+from atari_dqn.training.learner import Learner
+from support import SMALL_ATARI, Corridor, never_pause, trainer_for
+
+
+def textbook_dqn(config, network, steps):
+    online, target = copy.deepcopy(network), copy.deepcopy(network)
+    optimizer = torch.optim.Adam(online.parameters(), config.learning_rate, eps=config.optimizer_eps)
+    envs = [make_env(config) for _ in range(config.num_envs)]
+    seeds = [generator(config.seed, Stream.GAMES, lane) for lane in range(config.num_envs)]
+    states = [env.reset(seed=draw_seed(stream))[0] for env, stream in zip(envs, seeds, strict=True)]
+    exploring, sampling = generator(config.seed, Stream.EXPLORATION), generator(config.seed, Stream.REPLAY)
+    memory, at_block_start = [], []
+    for step in range(1, steps + 1):
+        if (step - 1) % config.block_steps == 0:
+            at_block_start = [*at_block_start, copy.deepcopy(online)][-1 - config.actor_lag :]
+        lane = (step - 1) % len(envs)
+        if lane == 0:
+            epsilon = np.interp(step - 1, [0, config.epsilon_steps], [config.epsilon_start, config.epsilon_end])
+            greedy = at_block_start[0](torch.tensor(np.array(states))).argmax(1).tolist()
+            explores = exploring.random(len(envs)) < epsilon
+            actions = [
+                exploring.integers(envs[0].action_space.n) if e else g for e, g in zip(explores, greedy, strict=True)
+            ]
+        following, reward, terminated, truncated, info = envs[lane].step(actions[lane])
+        memory.append(
+            (states[lane], actions[lane], np.float32(reward), following, terminated or info.get("life_lost", False))
+        )
+        states[lane] = envs[lane].reset(seed=draw_seed(seeds[lane]))[0] if terminated or truncated else following
+
+        due = step > config.learning_starts and step % config.train_every == 0
+        for _ in range(config.gradient_steps * due):
+            if config.replay:
+                batch = [
+                    memory[i] for i in sampling.integers(max(0, step - config.buffer_size), step, config.batch_size)
+                ]
+            else:
+                batch = memory[-config.train_every :]
+            s, a, r, s2, done = (torch.tensor(np.array(column)) for column in zip(*batch, strict=True))
+            everyone = torch.arange(len(batch))
+            with torch.no_grad():
+                judged = (target if config.target_network else online)(s2)
+                best = (online(s2) if config.double else judged).argmax(1)
+                y = r + config.gamma * ~done * judged[everyone, best]
+            loss = {"huber": functional.smooth_l1_loss, "squared": functional.mse_loss}[config.loss]
+            optimizer.zero_grad()
+            loss(online(s)[everyone, a], y).backward()
+            if config.max_grad_norm:
+                torch.nn.utils.clip_grad_norm_(online.parameters(), config.max_grad_norm)
+            optimizer.step()
+            for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
+                slow.data = (1 - config.tau) * slow.data + config.tau * fast.data
+        if not config.tau and step % config.target_every == 0:
+            target = copy.deepcopy(online)
+    return online
+
+
+def flat(network):
+    return torch.nn.utils.parameters_to_vector(network.parameters()).detach().clone()
+
+
+def distance_from_textbook(config, steps, reference=None):
+    """As a share of how far the weights moved."""
+    with trainer_for(config) as trainer:
+        initial = copy.deepcopy(trainer.network())
+        trainer.train(steps, never_pause)
+        ours = flat(trainer.network())
+    expected = flat(textbook_dqn(reference or config, initial, steps))
+    return float((ours - expected).norm() / (expected - flat(initial)).norm())
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        {},
+        {"double": True, "loss": "squared"},
+        {"tau": 0.05},
+        {"replay": False, "train_every": 2},
+        {"target_network": False},
+        {"replay": False, "target_network": False},
+        {"train_every": 5, "gradient_steps": 3, "max_grad_norm": 0.1},
+        {"num_envs": 3, "block_steps": 6, "actor_lag": 1},
+    ],
+    ids=str,
+)
+def test_the_loop_is_textbook_dqn(variant):
+    config = configure(
+        "CartPole", preset="cartpole-tutorial", epsilon_schedule="linear", epsilon_steps=100, max_frames=25
+    )
+    settings = {"tau": 0, "target_every": 30, "buffer_size": 100, "batch_size": 16, "learning_starts": 20}
+    assert distance_from_textbook(replace(config, optimizer_eps=1e-4, **settings | variant), 250) < 1e-4
+
+
+def small_breakout(**settings):
+    learning = {"precision": "fp32", "learning_rate": 1e-3, "optimizer_eps": 1e-3, "target_every": 28}
+    return configure("Breakout", **SMALL_ATARI | learning | settings)
+
+
+def test_one_emulator_without_lag_is_textbook_dqn():
+    assert distance_from_textbook(small_breakout(num_envs=1, block_steps=1, actor_lag=0), 200) < 1e-3
+
+
+@pytest.mark.parametrize("double", [False, True])
+def test_two_processes_match_a_sequential_reference(double):
+    # The default streams, with target copies that fall inside blocks, and a ring that wraps.
+    config = small_breakout(double=double, num_envs=16, block_steps=64, target_every=168, buffer_size=500)
+    assert distance_from_textbook(config, 720) < 1e-3
+
+
+@pytest.mark.parametrize("fault", [{"target_every": 32}, {"double": True}, {"actor_lag": 0}], ids=str)
+def test_the_reference_notices_a_late_copy_a_wrong_argmax_or_another_lag(fault):
+    config = small_breakout(cores=1)
+    assert distance_from_textbook(config, 200, replace(config, **fault)) > 1e-2
+
+
+@pytest.mark.skipif(usable_cores() < 2, reason="needs a second core")
+@pytest.mark.parametrize("double", [False, True])
+def test_where_and_when_work_runs_changes_no_bit(double):
+    """The split of target passes between the processes follows the load, and pauses drain them."""
+    config = configure("Pong", **SMALL_ATARI, double=double)
+    with trainer_for(replace(config, cores=1)) as alone:
+        alone.train(300, never_pause)
+    with trainer_for(config) as shared:
+        assert type(shared.actor).__name__ == "Worker"
+        for step in (37, 100, 101, 230, 300):
+            shared.train(step, never_pause)
+    assert torch.equal(flat(alone.network()), flat(shared.network()))
+    with trainer_for(replace(config, cores=1, seed=1)) as other:
+        assert not torch.equal(flat(other.network()), flat(alone.network()))
+
+
+@pytest.mark.parametrize(("game_over", "last_discount"), [(True, 0), (False, 0.5)])
+def test_only_a_time_limit_bootstraps_and_no_reset_is_stored(game_over, last_discount):
+    config = configure(partial(Corridor, 3, game_over), gamma=0.5, n_step=1, num_envs=1, block_steps=1)
+    with trainer_for(config) as trainer:
+        trainer.train(6, never_pause)
+        stored = trainer.actor._object.memory.read(np.arange(6))
+    assert stored.observations.ravel().tolist() == [0, 1, 2] * 2
+    assert stored.next_observations.ravel().tolist() == [1, 2, 3] * 2
+    assert stored.discounts.tolist() == [0.5, 0.5, last_discount] * 2
+
+
+def test_lost_lives_end_bootstrapping_while_scores_are_raw_and_whole():
+    config = configure("SpaceInvaders", num_envs=1, block_steps=1, cores=1, episodes=1)
+    episodes = []
+    with trainer_for(config) as trainer:
+        trainer.train(10**6, lambda step, ended: episodes.extend(ended))
+        stored = trainer.actor._object.memory.read(np.arange(trainer.step))
+    assert (stored.discounts == 0).sum() == 3
+    assert stored.rewards.max() == 1
+
+    raw = make_env(replace(config, clip_rewards=False))
+    raw.reset(seed=draw_seed(generator(0, Stream.GAMES)))
+    score = sum(raw.step(action)[1] for action in stored.actions)
+    assert episodes == [(trainer.step, score, trainer.step)]
+    assert score > stored.rewards.sum()
+    assert raw.unwrapped.ale.game_over()
+
+
+@pytest.mark.parametrize("game", ["Breakout", "CartPole"])
+@pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
+def test_an_update_keeps_every_tensor_on_the_device(game, optimizer, monkeypatch):
+    """On the meta device, mixing in a CPU tensor is an error, as it is on a GPU."""
+    config = replace(configure(game), double=True, optimizer=optimizer, max_grad_norm=10, tau=0.1)
+    spaces = spaces_of(config)
+    learner = Learner(config, make_network(config, spaces), torch.device("meta"), torch.float32)
+    seen = learner.online.prepare(np.zeros((4, *spaces.shape), spaces.dtype))
+    learner.update(Batch(1, seen, np.zeros(4, np.int64), np.zeros(4, np.float32), np.ones(4, np.float32), seen))
+    assert learner.loss.is_meta and learner.optimizer.mean.is_meta and learner.target.weights.is_meta
