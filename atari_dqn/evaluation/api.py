@@ -10,6 +10,7 @@ import gymnasium as gym
 
 from atari_dqn.errors import UserError, suggest
 from atari_dqn.evaluation.policy import Policy
+from atari_dqn.evaluation.progress import progress_bar
 from atari_dqn.evaluation.scores import Evaluation, score
 from atari_dqn.evaluation.video import check_video, record
 from atari_dqn.games import atari_roms
@@ -84,7 +85,8 @@ def evaluate(
     model = replace(policy.model, config=_with_protocol(config, protocol))
     if video is not None:
         check_video(Path(video).expanduser(), model.config)
-    result = score(model, episodes, seed, Stream.FRESH_EVALUATION, usable_cores(cores))
+    with progress_bar("playing", episodes) as advance:
+        result = score(model, episodes, seed, Stream.FRESH_EVALUATION, usable_cores(cores), advance)
     if on_scored:
         on_scored(result)
     if video is not None:

@@ -53,7 +53,7 @@ def video_file(path: Path, rate: float) -> Iterator[Callable[[Callable[[], np.nd
 def _as_yuv(picture: np.ndarray) -> av.VideoFrame:
     height, width = picture.shape[:2]
     even = cv2.copyMakeBorder(picture, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE)
-    return av.VideoFrame.from_ndarray(cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420), "yuv420p")
+    return av.VideoFrame.from_ndarray(np.asarray(cv2.cvtColor(even, cv2.COLOR_RGB2YUV_I420), np.uint8), "yuv420p")
 
 
 def _with_palette(picture: np.ndarray) -> av.VideoFrame:
@@ -62,4 +62,4 @@ def _with_palette(picture: np.ndarray) -> av.VideoFrame:
     colours = np.reshape(image.getpalette() or [], (-1, 3))
     argb = np.full((256, 4), 255, np.uint8)
     argb[: len(colours), 1:] = colours
-    return av.VideoFrame.from_ndarray((np.asarray(image), argb), "pal8")  # type: ignore[arg-type]
+    return av.VideoFrame.from_ndarray((np.asarray(image), argb), "pal8")

@@ -18,6 +18,7 @@ from atari_dqn.evaluation.video import CannotDraw, record_sample
 from atari_dqn.runs.files import write_file, writing
 from atari_dqn.runs.folder import WEIGHTS, read_json
 from atari_dqn.settings.config import IDENTIFYING
+from atari_dqn.settings.values import show
 
 MANIFEST, CARD, REPLAY, ONNX, RESULTS = "config.json", "README.md", "replay.mp4", "model.onnx", "results.json"
 FILES = (WEIGHTS["last"], CARD, REPLAY, ONNX, RESULTS, MANIFEST)
@@ -87,6 +88,7 @@ def model_card(result: Evaluation, files: set[str]) -> str:
         "tags": [task, "deep-reinforcement-learning", "dqn", config.game],
         "model-index": [{"name": config.preset, "results": [entry]}],
     }
+    protocol = {name: show(value) for name, value in result.protocol.items() if value is not None}
     own_network = "" if config.network == "auto" else f", network=...)  # {_plain(config.network)} is not stored"
     paragraphs = [
         "\n".join(["---", *(f"{key}: {json.dumps(value)}" for key, value in header.items()), "---"]),  # JSON is YAML
@@ -94,7 +96,7 @@ def model_card(result: Evaluation, files: set[str]) -> str:
         f"The {model.weights} weights of a run of atari-dqn's {_code(config.preset)} preset, from step {model.step:,}. "
         f"They score **{scored}** (mean and standard error) over {len(result.games)} whole games on fresh seeds, "
         f"of which {sum(game.truncated for game in result.games)} reached a time limit.",
-        "| protocol | value |\n|---|---|\n" + "\n".join(f"| {k} | {v} |" for k, v in result.protocol.items()),
+        "| protocol | value |\n|---|---|\n" + "\n".join(f"| {k} | {v} |" for k, v in protocol.items()),
         f"[Watch it play]({REPLAY})." if REPLAY in files else "",
         f'```python\nimport atari_dqn\n\npolicy = atari_dqn.load("path/to/this/folder"{own_network or ")"}\n'
         "action = policy.act(observation, info)\n```",

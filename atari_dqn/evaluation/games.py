@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from queue import SimpleQueue
@@ -38,7 +38,7 @@ def evaluation_config(config: Config) -> Config:
     return replace(config, max_frames=config.eval_max_frames)
 
 
-def play_games(model: Model, seeds: list[int], cores: int) -> list[Game]:
+def play_games(model: Model, seeds: list[int], cores: int, advance: Callable[[int], None] | None = None) -> list[Game]:
     """Each process takes another seed when it has room, so none waits for a slow start or another's long games."""
     model = replace(model, config=portable(evaluation_config(model.config)))
     # A process takes a second to start, which a few games cannot repay. A wide batch of images idles too much.
@@ -54,11 +54,13 @@ def play_games(model: Model, seeds: list[int], cores: int) -> list[Game]:
             Thread(target=_relay, args=(_rounds(worker, waiting, room), from_workers), daemon=True).start()
         own = _rounds(stack.enter_context(closing(InProcess(Arcade, model, width))), waiting, room)
         while len(games) < len(seeds):
-            result = next(own, None) if from_workers.empty() else None
-            result = from_workers.get() if result is None else result
+            mine = next(own, None) if from_workers.empty() else None
+            result = from_workers.get() if mine is None else mine
             if isinstance(result, Exception):
                 raise result
             games += result
+            if advance:
+                advance(len(result))
     by_seed = {game.seed: game for game in games}
     return [by_seed[seed] for seed in seeds]
 

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 import torch
 
+from atari_dqn.games import short_name
 from atari_dqn.runs.models import Model
 
 HEIGHT, WIDTH, MARGIN = 630, 720, 16  # pixels
@@ -15,11 +16,17 @@ LEFT, RIGHT = MARGIN, 376  # the two columns
 COLUMN = WIDTH - MARGIN - RIGHT
 HISTORY = 300  # steps
 BACKGROUND, TEXT, DIM, ACCENT = (24, 24, 28), (230, 230, 230), (110, 115, 130), (255, 170, 50)
+ACTION_NAMES = {  # from Gymnasium's documentation, as these environments do not give them
+    "CartPole": ("LEFT", "RIGHT"),
+    "FrozenLake": ("LEFT", "DOWN", "RIGHT", "UP"),
+    "LunarLander": ("NOOP", "LEFT ENGINE", "MAIN ENGINE", "RIGHT ENGINE"),
+}
 
 
 class Inspector:
     def __init__(self, model: Model) -> None:
         self._model = model
+        self._names = ACTION_NAMES.get(short_name(model.config.game), model.spaces.actions)
         self._history: deque[float] = deque(maxlen=HISTORY)
         self._steps = 0
         self._blank = np.full((HEIGHT, WIDTH, 3), BACKGROUND, np.uint8)
@@ -52,8 +59,7 @@ class Inspector:
             self._bars("Saliency: gradient of the best value", shown, saliency, RIGHT, 52, 170)
         else:
             self._text(f"The table looks up state {observation}", LEFT, 52)
-        names = self._model.spaces.actions
-        self._bars("Q-values, from the lowest to the highest", names, values, LEFT, 262, 344, action)
+        self._bars("Q-values, and the action played", self._names, values, LEFT, 262, 344, action)
         self._curve(*((530, 84) if observation.ndim == 3 else (262, 344)))
 
     def _images(self, stack: np.ndarray, saliency: np.ndarray) -> None:
@@ -91,7 +97,7 @@ class Inspector:
         self._text(f"Value over time: {history.min():.3g} to {history.max():.3g}", RIGHT, y)
         top, bottom = y + 10, y + height
         cv2.rectangle(self._panel, (RIGHT, top), (RIGHT + COLUMN, bottom), DIM)
-        xs = RIGHT + np.arange(len(history)) * COLUMN / HISTORY
+        xs = RIGHT + np.arange(len(history)) * COLUMN / max(len(history), HISTORY / 5)
         ys = bottom - 4 - (history - history.min()) / (np.ptp(history) or 1) * (bottom - top - 8)
         cv2.polylines(self._panel, [np.stack([xs, ys], 1).astype(np.int32)], False, ACCENT, 1, cv2.LINE_AA)
 

@@ -42,8 +42,8 @@ class Policy:
         if not 0 <= epsilon <= 1:
             raise UserError(f"epsilon must be between 0 and 1, not {epsilon}.")
         array = _as_array(observation)
-        is_stack = array.shape[-3:] == self.observation_shape
-        if len(self.observation_shape) == 3 and array.ndim in (2, 3) and not is_stack:
+        is_image = array.ndim in (2, 3) and array.size
+        if is_image and len(self.observation_shape) == 3 and array.shape != self.observation_shape:
             return self._act_on_frame(array, info or {}, epsilon)
         best = self.values(array).argmax(-1)
         if epsilon and best.size:

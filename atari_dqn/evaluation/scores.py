@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from statistics import fmean, stdev
 from typing import Any
@@ -72,7 +73,9 @@ class Evaluation:
         return f"Evaluation({self.model.config.game}, mean {self.mean:.1f} over {len(self.games)} games)"
 
 
-def score(model: Model, episodes: int, seed: int, stream: Stream, cores: int) -> Evaluation:
+def score(
+    model: Model, episodes: int, seed: int, stream: Stream, cores: int, advance: Callable[[int], None] | None = None
+) -> Evaluation:
     """The games of one stream are not those of another, so weights are never judged on the games that chose them."""
     random = generator(seed, stream, 0 if stream == Stream.FRESH_EVALUATION else model.step)
-    return Evaluation(model, seed, play_games(model, [draw_seed(random) for _ in range(episodes)], cores))
+    return Evaluation(model, seed, play_games(model, [draw_seed(random) for _ in range(episodes)], cores, advance))

@@ -18,6 +18,7 @@ from atari_dqn.errors import UserError
 from atari_dqn.evaluation.encoding import FORMATS, is_gif, video_file
 from atari_dqn.evaluation.games import Game, evaluation_config
 from atari_dqn.evaluation.inspection import Inspector
+from atari_dqn.evaluation.progress import progress_bar
 from atari_dqn.evaluation.raw_frames import action_played
 from atari_dqn.evaluation.scores import score
 from atari_dqn.runs.files import writing
@@ -77,7 +78,7 @@ def record(model: Model, game: Game, path: Path, inspect: bool = False, patience
 
     with tuned_threads(1), _drawn_game(config) as bare:
         rate = bare.metadata.get("render_fps") or 30
-        with video_file(path, rate) as add:
+        with video_file(path, rate) as add, progress_bar("recording", len(game.actions)) as advance:
             env = wrap(_OnEveryFrame(bare, lambda: add(draw)), config)
             observation, points, last_scored = env.reset(seed=game.seed)[0], 0.0, 0
             for step, action in enumerate(game.actions):
@@ -85,6 +86,7 @@ def record(model: Model, game: Game, path: Path, inspect: bool = False, patience
                     inspector.look(observation, action_played(env, action), points)
                 outcome = play_step(env, action, config)
                 observation, points = outcome.observation, points + outcome.points
+                advance(1)
                 last_scored = step if outcome.points else last_scored
                 if outcome.over or (step - last_scored) * config.frame_skip / rate > patience:
                     break
@@ -111,6 +113,8 @@ class _OnEveryFrame(gym.Wrapper):
 
 def _drawn_game(config: Config) -> gym.Env:
     os.environ.setdefault("SDL_NO_SIGNAL_HANDLERS", "1")  # or pygame swallows SIGTERM
+    if sys.platform == "linux" and not {"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys():
+        os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # or it prints errors while it looks for a display
     config = portable(evaluation_config(config))
     factory: Any = config.custom.env
     game = make_game(config)

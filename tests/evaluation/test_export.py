@@ -1,0 +1,69 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from atari_dqn import Policy, evaluate, load
+from atari_dqn.commands import main
+from atari_dqn.evaluation import onnx_model
+from atari_dqn.evaluation.export import export, model_card
+from support import Corridor
+
+EXPORT = ["export", "run", "--output", "hub", "--episodes", "1"]
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def test_an_export_loads_and_its_onnx_model_takes_any_batch(breakout, saved):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    saved(Policy(replace(breakout.model, config=replace(breakout.config, eval_max_frames=40))))
+    assert main([*EXPORT, "--onnx"]) == 0
+    files = contents("hub")
+    assert set(files) == {"README.md", "config.json", "model.onnx", "model.safetensors", "replay.mp4", "results.json"}
+    assert b"networks.py" not in files["model.onnx"]
+    stacks = np.random.default_rng(0).integers(256, size=(5, 4, 84, 84), dtype=np.uint8)
+    (values,) = onnxruntime.InferenceSession("hub/model.onnx").run(["q_values"], {"observations": stacks})
+    assert np.allclose(values, breakout.values(stacks), atol=1e-4)
+    assert np.array_equal(load("hub").values(stacks), breakout.values(stacks))
+    assert json.loads(files["results.json"]) == evaluate("hub", 1).to_dict()
+
+
+def test_only_an_earlier_exports_unedited_files_are_replaced(cartpole, saved, capsys):
+    saved(cartpole)
+    Path("hub").mkdir()
+    Path("hub/notes.txt").write_text("mine")
+    assert main(EXPORT) == main([*EXPORT, "--weights", "last"]) == 0
+    assert (load("hub").model.step, Path("hub/notes.txt").read_text()) == (200, "mine")
+    Path("hub/README.md").write_text("edited")
+    before = contents("hub"), contents("run")
+    assert main(EXPORT) == main(["export", "run", "--output", "run"]) == 2
+    assert main(["export", "run", "--output", "hub/notes.txt"]) == 2
+    assert "README.md was edited" in capsys.readouterr().err
+    assert (contents("hub"), contents("run")) == before
+
+
+def test_a_missing_extra_is_named(cartpole, saved, capsys, monkeypatch):
+    saved(cartpole)
+    monkeypatch.setattr(onnx_model, "find_spec", lambda name: None)
+    assert main([*EXPORT, "--onnx"]) == 2
+    assert "atari-dqn[onnx]" in capsys.readouterr().err
+    assert not Path("hub").exists()
+
+
+def test_a_game_that_cannot_be_drawn_is_exported_without_a_video(untrained):
+    export(untrained(Corridor), "hub")
+    assert "replay.mp4" not in contents("hub")
+    assert b"replay.mp4" not in contents("hub")["README.md"]
+
+
+def test_names_in_a_card_stay_text(cartpole):
+    result = evaluate(cartpole, 1)
+    config = replace(cartpole.config, game="a`\n---\n<b>: [x](y)")
+    card = model_card(replace(result, model=replace(result.model, config=config)), set())
+    _, header, body = card.split("---\n", 2)
+    assert json.loads(dict(line.split(": ", 1) for line in header.splitlines())["tags"])[-1] == config.game
+    assert "on `a --- <b>: [x](y)`\n" in body
