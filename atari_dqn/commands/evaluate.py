@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from atari_dqn.commands.flags import add_setting_flags, given_settings
 from atari_dqn.errors import UserError
 from atari_dqn.runs.files import write_file
-from atari_dqn.runs.folder import WEIGHTS, Run
+from atari_dqn.runs.folder import EVALUATED, WEIGHTS, Run
 from atari_dqn.settings.values import show
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ def _publish(result: "Evaluation", arguments: argparse.Namespace) -> None:
         protocol = hashlib.sha256(json.dumps(facts["protocol"]).encode()).hexdigest()[:8]
         name = f"{facts['weights']}-step{facts['step']}-seed{facts['seed']}-{len(result.games)}games-{protocol}.json"
         try:
-            write_file(folder / "evaluated" / name, result.to_json())
+            write_file(folder / EVALUATED / name, result.to_json())
         except UserError as error:
             print(f"The result is not stored with the run: {error}", file=sys.stderr)
     print(json.dumps(facts, indent=1) if arguments.json else _table(facts), flush=True)
