@@ -2,6 +2,7 @@
 what is finished and continues the rest. Settings apply to every run, and --cores is the cores of one run."""
 
 import argparse
+import os
 import re
 import sys
 from pathlib import Path
@@ -80,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     from atari_dqn.sweeps.member import find_members
     from atari_dqn.sweeps.status import print_table, read_row
 
-    runs_dir = arguments.runs_dir.expanduser()
+    runs_dir = Path(os.path.expanduser(arguments.runs_dir))  # noqa: PTH111 (never raises)
     axes = grid.read_axes(arguments.games, arguments.presets, arguments.seeds, arguments.vary)
     if arguments.status and not axes and not arguments.config:
         members = find_members(runs_dir)

@@ -9,10 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from atari_dqn.errors import Interrupted, UserError
-from atari_dqn.runs.claim import is_locked
+from atari_dqn.runs.claim import LOCK, is_locked
 from atari_dqn.runs.files import write_file, writing
-from atari_dqn.runs.folder import SUMMARY, Run
+from atari_dqn.runs.folder import CURVE, SUMMARY, Run
 from atari_dqn.settings import Config
 from atari_dqn.signals import Abandoned, StopRequest
 
@@ -37,6 +39,14 @@ class Member:
         run = Run(self.path)
         return run.summary if run.exists() else {}
 
+    def has_finished(self) -> bool:
+        run = Run(self.path)  # its curve is the last thing that a run writes
+        return run.exists() and run.has_finished(self.config) and (self.path / CURVE).exists()
+
+    def is_busy(self) -> bool:
+        """Whether a sweep's attempt or a lone `train` is at work on it."""
+        return is_locked(self.path / NOTES) or is_locked(self.path)
+
     def note(self, name: str) -> str:
         with suppress(OSError):
             return (self.path / NOTES / name).read_text(encoding="utf-8", errors="replace")
@@ -60,7 +70,8 @@ class Member:
                 for stream in (sys.stdout, sys.stderr):
                     stream.flush()
                     os.dup2(log.fileno(), stream.fileno())
-            with stop.abandonable():  # until training takes the signals over, there is nothing to save
+            # Until training takes the signals over, there is nothing to save.
+            with stop.abandonable(), FileLock(self.path / NOTES / LOCK):
                 self._train_when_free()
         except (Interrupted, Abandoned) as reason:
             print(str(reason) or "Stopped by a signal.", file=sys.stderr)
@@ -72,7 +83,7 @@ class Member:
         return True
 
     def _train_when_free(self) -> None:
-        """Another process may be training this run, or saving it because its own sweep was killed."""
+        """A lone `train` may have this run, or take it first."""
         from atari_dqn.api import train
 
         while True:

@@ -17,7 +17,6 @@ from filelock import FileLock
 
 from atari_dqn.errors import Interrupted, UserError
 from atari_dqn.machine import show_bytes
-from atari_dqn.runs.claim import is_locked
 from atari_dqn.runs.files import writing
 from atari_dqn.signals import StopRequest, signals_held
 from atari_dqn.sweeps.member import Member
@@ -175,5 +174,5 @@ class SlurmSweep:
             say(str(error))
             self.queue = self.queue or {}
             return self.queue
-        busy = any(row.member.note("job") in self.queue or is_locked(row.member.path) for row in self.rows)
+        busy = any(row.member.note("job") in self.queue or row.member.is_busy() for row in self.rows)
         return self.queue if busy else None

@@ -14,8 +14,6 @@ from rich.text import Text
 
 from atari_dqn.errors import UserError
 from atari_dqn.reports.words import printable
-from atari_dqn.runs.claim import is_locked
-from atari_dqn.runs.folder import Run
 from atari_dqn.sweeps.member import Member
 from atari_dqn.training.progress import say
 
@@ -35,14 +33,14 @@ def read_row(member: Member, queue: Queue) -> Row:
     summary = member.summary()
     if job := queue.get(member.note("job")):
         state = job
-    elif summary.get("status") == "running" and is_locked(member.path):
-        state = "running"
     elif member.error():
         state = "failed"
-    elif summary:
-        state = "finished" if Run(member.path).has_finished(member.config) else "stopped"
+    elif member.has_finished():
+        state = "finished"
+    elif member.is_busy():
+        state = "running"
     else:
-        state = "waiting"
+        state = "stopped" if summary else "waiting"
     score, left = summary.get("training_score"), summary.get("seconds_left") if state == "running" else None
     figures = (
         f"{summary.get('steps', 0):,}",

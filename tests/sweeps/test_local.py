@@ -70,7 +70,7 @@ def test_a_killed_sweep_leaves_its_run_saved_and_the_next_continues_it(start_swe
     sweep = start_sweep(*ENDLESS)
     wait_until_training(0, sweep)
     sweep.kill()
-    wait_for(lambda: not is_locked(folder(0)))
+    wait_for(lambda: not is_locked(folder(0)) and not is_locked(folder(0) / ".sweep"))
     assert summary(folder(0))["status"] == "interrupted"
     assert not (folder(1) / "summary.json").exists()
 
