@@ -12,7 +12,7 @@ from atari_dqn.training.progress import say
 
 def train(config: Config, run_dir: str | Path | None = None, *, fresh: bool = False) -> Run:
     """Train to the budget, continuing what the folder already holds. `fresh` moves that aside instead."""
-    path = Path(run_dir).expanduser() if run_dir else run_path("runs", variant_name(config), config)
+    path = Path(run_dir) if run_dir else run_path("runs", variant_name(config), config)
     earlier = existing_run(path)
     if earlier and not fresh:
         require_same_settings(earlier, config)

@@ -28,7 +28,9 @@ class Emulator(gym.Env):
         self.ale.setInt("random_seed", 0)
         self.ale.setFloat("repeat_action_probability", 0.0)
         self.ale.setInt("max_num_frames_per_episode", max_frames)
-        self.ale.loadROM(roms.get_rom_path(rom))
+        if not (path := roms.get_rom_path(rom)):
+            raise UserError(f"ale-py has no ROM for {rom}. Install ale-py again.")
+        self.ale.loadROM(path)
         if mode is not None:
             self.ale.setMode(_checked("mode", mode, self.ale.getAvailableModes(), rom))
         if difficulty:
@@ -54,7 +56,8 @@ class Emulator(gym.Env):
             self._held = self._buttons[action]
         ale = self.ale
         reward = ale.act(self._held)
-        return ale.getScreenRGB(), reward, ale.game_over(False), ale.game_truncated(), {"lives": ale.lives()}
+        terminated = ale.game_over(with_truncation=False)
+        return ale.getScreenRGB(), reward, terminated, ale.game_truncated(), {"lives": ale.lives()}
 
     def render(self) -> Any:
         return self.ale.getScreenRGB()

@@ -1,13 +1,14 @@
 """Builds a game with the wrappers that its settings call for. Training, evaluation and videos all start here."""
 
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.wrappers import DtypeObservation, FlattenObservation, TimeLimit, TransformAction, TransformObservation
+from gymnasium.wrappers import FlattenObservation, TimeLimit, TransformAction, TransformObservation
 
 from atari_dqn import wrappers
 from atari_dqn.emulator import Emulator
@@ -28,7 +29,7 @@ class Spaces:
     def of(cls, env: gym.Env) -> "Spaces":
         space: Any = env.observation_space
         count = int(env.action_space.n)  # type: ignore[attr-defined]
-        names = getattr(env.unwrapped, "get_action_meanings", list)()
+        names: list[str] = getattr(env.unwrapped, "get_action_meanings", list)()
         if isinstance(space, gym.spaces.Discrete):
             high = int(space.n) - 1
         else:
@@ -58,7 +59,7 @@ def play_step(env: gym.Env, action: int, config: Config) -> Outcome:
 
 
 def spaces_of(config: Config) -> Spaces:
-    with make_env(config) as env:
+    with closing(make_env(config)) as env:
         return Spaces.of(env)
 
 
@@ -121,4 +122,7 @@ def _numbered_from_zero(env: gym.Env) -> gym.Env:
 def _as_float_vector(env: gym.Env) -> gym.Env:
     if not isinstance(env.observation_space, gym.spaces.Box) or len(env.observation_space.shape) != 1:
         env = FlattenObservation(env)
-    return env if env.observation_space.dtype == np.float32 else DtypeObservation(env, np.float32)
+    if env.observation_space.dtype == np.float32:
+        return env
+    unbounded = gym.spaces.Box(-np.inf, np.inf, env.observation_space.shape, np.float32)
+    return TransformObservation(env, lambda vector: np.asarray(vector, np.float32), unbounded)

@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, Literal
@@ -88,7 +89,7 @@ def make_registered(spec: EnvSpec, **arguments: Any) -> gym.Env:
 
 
 def kind_of(make_env: Callable[[], gym.Env], name: str) -> Kind:
-    with make_env() as env:
+    with closing(make_env()) as env:
         if not isinstance(env.action_space, gym.spaces.Discrete):
             raise UserError(
                 f"{name} has {type(env.action_space).__name__} actions, and DQN needs discrete ones, not continuous "

@@ -18,7 +18,7 @@ TOLERANCE = 1e-4  # of the largest value
 
 def require_onnx() -> None:
     if missing := [name for name in ("onnx", "onnxscript", "onnxruntime") if not find_spec(name)]:
-        raise UserError(f"--onnx needs {', '.join(missing)}. Install the extra: pip install 'atari-dqn[onnx]'.")
+        raise UserError(f"--onnx needs {', '.join(missing)}. Run: pip install {' '.join(missing)}")
 
 
 def to_onnx(policy: Policy) -> bytes:

@@ -55,7 +55,7 @@ def _device(name: str, convolutional: bool) -> torch.device:
         kind == "mps" and not torch.backends.mps.is_available()
     ):
         raise UserError(f"torch {torch.__version__} finds no device {name} here. Use --device cpu.")
-    return torch.device(kind, int(index) if index else None)
+    return torch.device(f"{kind}:{int(index)}" if index else kind)
 
 
 def has_native_bf16() -> bool:

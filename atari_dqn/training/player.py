@@ -1,12 +1,13 @@
 """Plays one training game after another, and can pick one up again in the middle."""
 
 from array import array
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
-from atari_dqn.environments import make_env, play_step
+from atari_dqn.environments import Spaces, make_env, play_step
 from atari_dqn.replay import Transition
 from atari_dqn.seeding import Stream, draw_seed, generator
 from atari_dqn.settings import Config
@@ -76,6 +77,6 @@ class Player:
 def random_transitions(config: Config, count: int) -> list[Transition]:
     """A sample of random play that is no part of the run."""
     player = Player(config)
-    with player.env:
-        actions = generator(config.seed, Stream.RANDOM_PLAY).integers(player.env.action_space.n, size=count)  # type: ignore[attr-defined]
+    with closing(player.env):
+        actions = generator(config.seed, Stream.RANDOM_PLAY).integers(len(Spaces.of(player.env).actions), size=count)
         return [player.play(action, step)[0] for step, action in enumerate(actions.tolist())]

@@ -86,7 +86,7 @@ def test_other_settings_are_refused_by_name_and_fresh_moves_the_run_aside(capsys
     main([*CARTPOLE, "--run-dir", "run"])
     before = outcome("run")
     assert main([*CARTPOLE, "--run-dir", "run", "--gamma", "0.5", "--seed", "4"]) == 2
-    assert "seed is 0 there, 4 here; gamma is 0.99 there, 0.5 here" in capsys.readouterr().err
+    assert "seed is 0 there, 4 here; gamma is 0.999 there, 0.5 here" in capsys.readouterr().err
     assert main(["train", "--resume", "run", "--gamma", "0.5"]) == 2
     assert main([*CARTPOLE, "--run-dir", "run", "--fresh", "--device", "cuda:77"]) == 2
     assert outcome("run") == before
@@ -135,7 +135,7 @@ assert not {{"torch", "gymnasium", "pandas", "numpy"}} & set(sys.modules)
 def test_a_script_with_no_main_guard_and_its_own_wrappers_module():
     Path("wrappers.py").write_text("raise SystemExit('the wrong wrappers')")
     Path("mine.py").write_text(
-        f"import atari_dqn\nprint('once')\natari_dqn.train(atari_dqn.configure('Pong', steps=80, **{SMALL_ATARI}), 'run')"
+        f"from atari_dqn import *\nprint('once')\ntrain(configure('Pong', steps=80, **{SMALL_ATARI}), 'run')"
     )
     done = subprocess.run([sys.executable, "mine.py"], capture_output=True, text=True)
     assert done.stdout == "once\n", done.stderr

@@ -83,7 +83,7 @@ def human_normalised(game: str, score: float, max_frames: int) -> tuple[float, s
 
 def game_sets() -> dict[str, list[str]]:
     atari5 = ["BattleZone", "DoubleDunk", "NameThisGame", "Phoenix", "Qbert"]  # Aitchison et al. 2023
-    members = (baselines(), baselines(NATURE_HUMAN), _scores("agarwal2021", "SPR"), atari5)
+    members: tuple[Iterable[str], ...] = (baselines(), baselines(NATURE_HUMAN), _scores("agarwal2021", "SPR"), atari5)
     return {name: sorted(games) for name, games in zip(GAME_SETS, members, strict=True)}
 
 
