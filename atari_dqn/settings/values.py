@@ -92,14 +92,18 @@ def read_settings(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise UserError("it is over 1 MB, so it is not a settings file.")
-        return parse_settings(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        return parse_settings(tomllib.loads(text))
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}. Check the path.") from None
     except UnicodeDecodeError:
         raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
+        where = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(where[1]) - 1 if where else -1]  # quoted so that unseen characters show
         raise UserError(
-            f'{path} is not valid TOML: {error}. Save it as UTF-8 with lines like gamma = 0.99 and steps = "10M".'
+            f"{path} is not valid TOML: {error}, in {line!a:.80}. "
+            'Write plain lines like gamma = 0.99 and steps = "10M", in UTF-8.'
         ) from None
     except UserError as error:
         raise UserError(f"{path}: {error}") from None

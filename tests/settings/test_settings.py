@@ -59,12 +59,13 @@ def test_flags_beat_the_file_which_beats_the_preset():
         (b"learning_rat = 1", "Did you mean learning_rate"),
         (b"gamma = nan", "finite"),
         (b"double = 3", "true or false"),
-        (b"steps = 10M", "not valid TOML"),
+        (b"steps = 10M", "not valid TOML.*'steps = 10M'"),
+        ("seed = 1\ngamma =\xa00.9\n".encode(), r"line 2.*'gamma =\\xa00.9'"),
         (b"[train]\ngamma = 0.9", r"Remove the \[train\] heading"),
         ("gamma = 0.9".encode("utf-16"), "Save it again as UTF-8"),
         (b"#" * 2_000_000, "over 1 MB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_file_is_named_with_its_fault(content, message):
     Path("mine.toml").write_bytes(content)
