@@ -177,15 +177,15 @@ def compare_values(
 ) -> tuple[float, float]:
     """The means of the predicted values and of the returns that followed, in the units that training uses.
 
-    After a time limit the rewards are unknown, not zero. The agent's own estimate stands in for them, and states
-    whose return would rest on it more than negligibly are left out, except the first.
+    After a time limit the rewards are unknown, not zero, so what the agent expected from there on is taken off its
+    prediction. States for which that is more than a negligible share are left out, except the first.
     """
-    following, guessed = (0.0, 0.0) if value_at_cut is None else (value_at_cut, 1.0)
+    realised, beyond = 0.0, 0.0 if value_at_cut is None else 1.0
     pairs = []
     for index in reversed(range(len(rewards))):
-        following = rewards[index] + discounts[index] * following
-        guessed *= discounts[index]
-        if guessed <= NEGLIGIBLE or index == 0:
-            pairs.append((predicted[index], following))
+        realised = rewards[index] + discounts[index] * realised
+        beyond *= discounts[index]
+        if beyond <= NEGLIGIBLE or index == 0:
+            pairs.append((predicted[index] - beyond * (value_at_cut or 0.0), realised))
     mean_predicted, mean_realised = np.mean(pairs, axis=0).tolist()
     return mean_predicted, mean_realised

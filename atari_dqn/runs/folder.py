@@ -58,7 +58,7 @@ class Run:
         """Whether the budget of `config` leaves nothing to do."""
         summary = self.summary
         return summary.get("status") == "finished" and budget_reached(
-            config, summary["steps"], summary["episodes"], summary["evaluation_score"]
+            config, summary.get("steps", 0), summary.get("episodes", 0), summary.get("evaluation_score")
         )
 
 
@@ -83,10 +83,12 @@ def find_runs(paths: Iterable[str | Path]) -> list[Run]:
     """Every run at or below the given folders, once each. Hidden folders, as `--fresh` makes, are passed over."""
     found: dict[Path, Path] = {}
     for top in paths:
-        runs = []
-        for folder, subfolders, _ in os.walk(top):
-            is_run = Run(Path(folder)).exists()
-            subfolders[:] = [] if is_run else sorted(name for name in subfolders if not name.startswith("."))
+        runs, seen = [], set()
+        for folder, subfolders, _ in os.walk(top, followlinks=True):
+            is_run, real = Run(Path(folder)).exists(), os.path.realpath(folder)
+            visible = sorted(name for name in subfolders if not name.startswith("."))
+            subfolders[:] = [] if is_run or real in seen else visible  # links can form a loop
+            seen.add(real)
             runs += [Path(folder)] if is_run else []
         if not runs:
             raise UserError(f"there is no run in {top}. Name a run's folder, or a folder above it.")

@@ -55,7 +55,8 @@ class Session:
             try:
                 self._tick()
                 write_file(self.path / folder.CONFIG, to_toml(self.config))
-                (self.path / folder.CURVE).unlink(missing_ok=True)  # it is drawn again at the end
+                for outdated in (folder.CURVE, folder.VIDEO):  # they are made again at the end
+                    (self.path / outdated).unlink(missing_ok=True)
                 with suppress(Abandoned):
                     self._train()
                 self._checkpoint()

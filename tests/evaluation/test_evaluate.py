@@ -4,6 +4,7 @@ import statistics
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,7 +15,9 @@ import torch
 
 from atari_dqn import UserError, evaluate, load
 from atari_dqn.commands import main
-from atari_dqn.evaluation.games import compare_values, play_games
+from atari_dqn.environments import make_env, spaces_of
+from atari_dqn.evaluation.games import compare_values, evaluation_config, play_games
+from atari_dqn.networks import make_network
 from support import Corridor
 
 
@@ -75,7 +78,30 @@ def test_a_policy_that_never_serves_is_truncated(untrained):
 
 def test_realised_values_are_discounted_returns():
     assert compare_values([4, 2], [1, 2], [0.5, 0], None) == (3, 2)  # returns 1 + 0.5 * 2, and 2
-    assert compare_values([4, 2], [1, 2], [0.5, 0.5], 8) == (4, 4)  # 1 + 0.5 * (2 + 0.5 * 8), alone
+    assert compare_values([4, 2], [1, 2], [0.5, 0.5], 8) == (2, 2)  # 4 - 0.25 * 8 and 1 + 0.5 * 2, alone
+
+
+def test_right_values_equal_realised_ones_under_a_time_limit():
+    predicted, realised = compare_values([100] * 500, [1] * 500, [0.99] * 500, 100)
+    assert 95 < realised < 100
+    assert predicted == pytest.approx(realised)
+
+
+def test_values_are_in_the_units_of_training(breakout):
+    """Rewards are clipped and stop at a lost life, while the score is raw and whole."""
+    config = replace(breakout.config, game="SpaceInvaders", gamma=1.0, eval_epsilon=1.0, eval_max_frames=10_000)
+    spaces = spaces_of(config)
+    model = replace(breakout.model, config=config, spaces=spaces, network=make_network(config, spaces))
+    (game,) = play_games(model, [0], cores=1)
+    env, lives = make_env(evaluation_config(config)), [[]]
+    env.reset(seed=0)
+    for action in game.actions:
+        _, reward, _, _, info = env.step(action)
+        lives[-1].append(reward)
+        lives += [[]] if info["life_lost"] else []
+    returns = [sum(life[step:]) for life in lives for step in range(len(life))]
+    assert game.realised == pytest.approx(sum(returns) / len(returns))
+    assert game.score > sum(map(sum, lives)) > 0
 
 
 def test_evaluating_leaves_the_callers_random_stream_alone(cartpole, saved):
