@@ -12,7 +12,7 @@ from atari_dqn.training.progress import say
 
 def train(config: Config, run_dir: str | Path | None = None, *, fresh: bool = False) -> Run:
     """Train to the budget, continuing what the folder already holds. `fresh` moves that aside instead."""
-    path = Path(run_dir) if run_dir else run_path("runs", variant_name(config), config)
+    path = folder.user_path(run_dir) if run_dir else run_path("runs", variant_name(config), config)
     earlier = existing_run(path)
     if earlier and not fresh:
         require_same_settings(earlier, config)
@@ -25,7 +25,7 @@ def train(config: Config, run_dir: str | Path | None = None, *, fresh: bool = Fa
 
     from atari_dqn.training.start import train_in  # torch takes seconds to import, and refusals should not wait
 
-    name = earlier.summary["name"] if earlier and not fresh else variant_name(config)
+    name = (earlier and not fresh and earlier.summary.get("name")) or variant_name(config)
     train_in(path, config, name, fresh)
     run = Run.open(path)
     _illustrate(run, config)

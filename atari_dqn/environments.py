@@ -1,5 +1,6 @@
 """Builds a game with the wrappers that its settings call for. Training, evaluation and videos all start here."""
 
+import math
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
@@ -12,6 +13,7 @@ from gymnasium.wrappers import FlattenObservation, TimeLimit, TransformAction, T
 
 from atari_dqn import wrappers
 from atari_dqn.emulator import Emulator
+from atari_dqn.errors import UserError
 from atari_dqn.games import atari_roms, find_game, kind_of_space, make_registered
 from atari_dqn.settings import Config
 
@@ -24,6 +26,10 @@ class Spaces:
     dtype: str
     high: int  # the brightest pixel or the last state; 1 for floats
     actions: tuple[str, ...]
+
+    @property
+    def is_image(self) -> bool:
+        return len(self.shape) == 3
 
     @classmethod
     def of(cls, env: gym.Env) -> "Spaces":
@@ -48,10 +54,13 @@ class Outcome(NamedTuple):
 
 def play_step(env: gym.Env, action: int, config: Config) -> Outcome:
     observation, reward, terminated, truncated, info = env.step(action)
+    points = info["raw_reward"] if config.clip_rewards else float(reward)
+    if not math.isfinite(points):
+        raise UserError(f"{config.game} gave a reward of {points}. Mend the environment: rewards must be finite.")
     return Outcome(
         np.array(observation),  # a copy, since some environments write every observation into one array
         float(reward),
-        info["raw_reward"] if config.clip_rewards else float(reward),
+        points,
         bool(terminated or (config.terminal_on_life_loss and info["life_lost"])),
         bool(terminated or truncated),
         bool(truncated and not terminated),

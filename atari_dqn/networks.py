@@ -129,6 +129,10 @@ def make_network(config: Config, spaces: Spaces) -> nn.Module:
         return QTable(spaces, estimators)
     if config.learner == "linear":
         return LinearQ(spaces, estimators, config.features)
+    if isinstance(config.custom.network, nn.Module):
+        raise UserError(
+            "pass your network's class, or a function of (observation_shape, action_count), not an instance."
+        )
     if config.custom.network:
         return CustomNetwork(spaces, config.custom.network(spaces.shape, len(spaces.actions)))
     return QNetwork(spaces, config.hidden, config.shared_bias)

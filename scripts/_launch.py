@@ -22,9 +22,13 @@ def set_up(extra: str = "") -> None:
     if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
         sys.exit("error: atari-dqn needs Python 3.11 or newer. Run this script with one.")
     requirements = (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
+    requirements += bytes(ROOT)  # a copied clone's .venv still points at the original's code
     stamp = VENV / f"installed-{extra}-{hashlib.sha256(requirements).hexdigest()[:12]}"
-    if in_venv or not stamp.exists():
-        _install(extra)
+    if in_venv or not (stamp.exists() and PYTHON.exists()):
+        try:
+            _install(extra)
+        except KeyboardInterrupt:
+            sys.exit("The set-up was stopped. The same command finishes it.")
         stamp.touch()
     command = [str(PYTHON), *sys.argv]
     if os.name == "nt":  # exec would return to the prompt at once
@@ -36,7 +40,10 @@ def set_up(extra: str = "") -> None:
 def _install(extra: str) -> None:
     print(f"Installing atari-dqn and its libraries in {VENV}. This happens once.", file=sys.stderr)
     target = f".[{extra}]" if extra else "."
-    steps: list[list[str | Path]] = [] if PYTHON.exists() else [[sys.executable, "-m", "venv", VENV]]
+    # An earlier set-up may have been cut short before pip, or the Python behind it may be gone.
+    steps: list[list[str | Path]] = [
+        [PYTHON, "-m", "ensurepip"] if PYTHON.exists() else [sys.executable, "-m", "venv", "--clear", VENV]
+    ]
     steps.append([PYTHON, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", target])
     for step in steps:
         done = subprocess.run(step, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)

@@ -8,6 +8,8 @@ from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
+from atari_dqn.environments import make_game
+from atari_dqn.errors import UserError
 from atari_dqn.games import atari_roms
 from atari_dqn.settings import Config
 
@@ -17,11 +19,19 @@ NAME = "Stable-Baselines3"
 IMAGE_BUFFER = 10_000  # transitions: it keeps 56 kB of each, and a small buffer only helps its speed
 
 
+def require_comparable(config: Config) -> None:
+    atari = config.game in atari_roms()
+    pipeline = (config.frame_skip, config.frame_stack) == ((4, 4) if atari else (1, 1))
+    flat = atari or isinstance(make_game(config).observation_space, gym.spaces.Box | gym.spaces.Discrete)
+    if not (config.learner == "deep" and config.replay and pipeline and flat):
+        raise UserError(f"{NAME} cannot do the same work on this game and preset. Try Breakout or CartPole.")
+
+
 def peer_env(config: Config, count: int) -> VecEnv:
     if config.game not in atari_roms():
-        return make_vec_env(config.game, count, config.seed)
+        return make_vec_env(config.game, count, config.seed % 2**31)
     options = {"frameskip": 1, "repeat_action_probability": config.sticky_actions}
-    return VecFrameStack(make_atari_env(f"ALE/{config.game}-v5", count, config.seed, env_kwargs=options), 4)
+    return VecFrameStack(make_atari_env(f"ALE/{config.game}-v5", count, config.seed % 2**31, env_kwargs=options), 4)
 
 
 def peer_agent(config: Config, envs: int, device: str) -> DQN:
@@ -46,7 +56,7 @@ def peer_agent(config: Config, envs: int, device: str) -> DQN:
         exploration_initial_eps=config.epsilon_end,
         exploration_final_eps=config.epsilon_end,
         policy_kwargs=layers,
-        seed=config.seed,
+        seed=config.seed % 2**31,
         device=device,
     )
 

@@ -55,7 +55,9 @@ def _ours(config: Config) -> tuple[int, float]:
 def _peer(config: Config) -> tuple[int, float]:
     budget, settings = ZOO[config.game]
     layers = {"net_arch": [256, 256]}
-    agent = DQN("MlpPolicy", peer_env(config, 1), policy_kwargs=layers, seed=config.seed, device="cpu", **settings)
+    agent = DQN(
+        "MlpPolicy", peer_env(config, 1), policy_kwargs=layers, seed=config.seed % 2**31, device="cpu", **settings
+    )
     assert config.stop_score is not None
     judge = EvalCallback(
         peer_env(config, config.eval_episodes),

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from atari_dqn.benchmark.peer import NAME, env_counts, peer_agent
+from atari_dqn.benchmark.peer import NAME, env_counts, peer_agent, require_comparable
 from atari_dqn.errors import UserError
 from atari_dqn.runs import folder
 from atari_dqn.runs.checkpoints import Checkpoints
@@ -27,8 +27,7 @@ Side = Callable[[float], float]  # trains for some seconds, and gives its steps 
 
 def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: float, rounds: int) -> dict[str, Any]:
     """From a `run`'s checkpoint, which is only read, or else from a replay filled with `fill` steps of random play."""
-    if config.learner != "deep":
-        raise UserError(f"{NAME} has no {config.learner} learner to compare with. Choose another game or preset.")
+    require_comparable(config)
     config = replace(config, episodes=0, epsilon_schedule="constant")
     if not run:
         config = replace(config, random_steps=fill, learning_starts=fill)

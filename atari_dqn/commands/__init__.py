@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 from atari_dqn.errors import Interrupted, UserError, suggest
@@ -33,6 +34,8 @@ class Parser(argparse.ArgumentParser):
 
 def main(arguments: list[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if sys.stderr is None:  # closed by the caller; `print` would then write to stdout
+        sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
     try:
         if name in ("-h", "--help"):
             print("usage: atari-dqn COMMAND [--help]\n", *(f"  {n:<10} {t}" for n, t in COMMANDS.items()), sep="\n")
@@ -57,3 +60,6 @@ def main(arguments: list[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except OSError as error:
+        print(f"error: {error}. Check the disk's free space and the path's permissions.", file=sys.stderr)
+        return 2

@@ -8,11 +8,13 @@ from typing import Any
 
 from atari_dqn.commands.flags import add_setting_flags, count, given_settings
 from atari_dqn.errors import UserError
-from atari_dqn.settings.config import IDENTIFYING
 
 GAMES = {"speed": ["Breakout", "Pong"], "solving": ["CartPole", "LunarLander"]}
-# The benchmark sets the game, and when exploration ends and learning starts.
-FIXED = ("game", "learning_starts", "random_steps", "epsilon_schedule", "epsilon_start", "epsilon_steps")
+# Settings that the peer is given too, or that leave its work as it is.
+SETTINGS = (
+    "preset seed double optimizer batch_size train_every gradient_steps buffer_size target_every tau hidden "
+    "epsilon_end sticky_actions num_envs block_steps actor_lag precision device cores"
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--fill", type=count, default=30_000, metavar="N", help="random steps before timing (30k)")
     parser.add_argument("--episodes", type=count, default=30, metavar="N", help="games to evaluate (30)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each result")
-    add_setting_flags(parser, [name for name in (*IDENTIFYING, "device", "cores") if name not in FIXED])
+    add_setting_flags(parser, SETTINGS.split())
 
 
 def run(arguments: argparse.Namespace) -> None:

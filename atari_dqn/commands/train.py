@@ -2,7 +2,6 @@
 Counts may be written as 10M, 250k, 1e6 or 1_000_000."""
 
 import argparse
-from pathlib import Path
 
 from atari_dqn.commands.flags import add_setting_flags, given_settings
 from atari_dqn.errors import UserError
@@ -12,7 +11,7 @@ from atari_dqn.settings.values import read_settings, to_toml
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --game NAME [--preset NAME] [options]\n       %(prog)s --resume RUN [--steps TOTAL]"
-    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
+    parser.add_argument("--config", type=folder.user_path, metavar="FILE", help="a TOML file of settings")
     parser.add_argument("--run-dir", metavar="DIR", help="the run's folder; by default runs/<name>/<game>/seed<N>")
     parser.add_argument("--resume", metavar="RUN", help="continue the run in this folder with its own settings")
     parser.add_argument("--fresh", action="store_true", help="move an earlier run aside and start again")
@@ -29,7 +28,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.resume:
         if arguments.run_dir or arguments.fresh:
             raise UserError("--resume continues the folder that it names. Leave out --run-dir and --fresh.")
-        earlier = folder.Run.open(arguments.resume)
+        earlier = folder.Run.open(arguments.resume, to_train=True)
         config = reconfigure(earlier.config, (read_settings(arguments.config) if arguments.config else {}) | settings)
         require_same_settings(earlier, config)
     else:
@@ -43,6 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     line = f"Trained for {summary['steps']:,} steps in {summary['seconds']:,.0f} s."
     if (closing := result.path / folder.FINAL_EVALUATION).exists():
         last = folder.read_json(closing)
-        if last["step"] == summary["steps"]:
-            line += f" The last weights score {last['mean']:.1f} over {len(last['scores'])} games."
+        line += f" The last weights score {last['mean']:.1f} over {len(last['scores'])} games."
+    if best := summary["best"]:
+        line += f" The best, from step {best['step']:,}, scored {best['mean']:.1f}."
     print(f"{line}\n{result.path}")

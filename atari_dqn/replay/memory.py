@@ -40,7 +40,7 @@ class ReplayMemory:
         self._terminal = np.zeros(self.capacity, bool)
         self._first = np.zeros(self.capacity, bool)
         self._observations: ArrayStore | FrameStore
-        if len(spaces.shape) == 3 and spaces.dtype == "uint8":
+        if spaces.is_image and spaces.dtype == "uint8":
             self._observations = FrameStore(self.capacity, self.lanes, spaces.shape, config.frame_stack)
         else:
             self._observations = ArrayStore(self.capacity, spaces.shape, spaces.dtype)

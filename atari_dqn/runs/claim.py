@@ -7,7 +7,7 @@ from pathlib import Path
 from filelock import BaseFileLock, FileLock, Timeout
 
 from atari_dqn.errors import UserError
-from atari_dqn.runs.files import writing
+from atari_dqn.runs.files import require_folder, writing
 from atari_dqn.runs.folder import SUMMARY, Run, read_json
 from atari_dqn.settings import Config
 from atari_dqn.settings.values import show
@@ -18,11 +18,10 @@ LOCK = ".lock"
 def existing_run(path: Path) -> Run | None:
     """The run at `path`, or None if a new one may start there."""
     if Run(path).exists():
-        return Run.open(path)
+        return Run.open(path, to_train=True)
+    require_folder(path, "--run-dir")
     if not os.path.lexists(path):
         return None
-    if not path.is_dir():
-        raise UserError(f"{path} is a file, not a folder. Choose another --run-dir.")
     with writing(path):
         names = {entry.name for entry in path.iterdir() if not entry.name.startswith(".")}
     # A run that was killed in its first instant leaves only its summary.
@@ -31,15 +30,18 @@ def existing_run(path: Path) -> Run | None:
     return None
 
 
+def describe_differences(stored: Config, config: Config) -> str:
+    return "; ".join(
+        f"{name} is {show(getattr(stored, name))} there, {show(getattr(config, name))} here"
+        for name in stored.differences(config)
+    )
+
+
 def require_same_settings(run: Run, config: Config) -> None:
-    if differences := run.config.differences(config):
-        listed = "; ".join(
-            f"{name} is {show(getattr(run.config, name))} there, {show(getattr(config, name))} here"
-            for name in differences
-        )
+    if differences := describe_differences(run.config, config):
         raise UserError(
-            f"{run.path} holds a run with other settings: {listed}. Continue it with --resume and no other settings, "
-            "choose another --run-dir, or move it aside with --fresh."
+            f"{run.path} holds a run with other settings: {differences}. Continue it with --resume and no other "
+            "settings, choose another --run-dir, or move it aside with --fresh."
         )
 
 
@@ -70,6 +72,12 @@ def move_aside(path: Path) -> Path:
     """To a hidden name, so that reports do not take it for another seed."""
     lock(path).release()
     path = path.resolve()
+    if os.path.ismount(path) or Path.cwd().is_relative_to(path):
+        raise UserError(
+            f"--fresh cannot move {path}: it is a mount point or your working folder. Use another --run-dir."
+        )
     aside = next(name for n in count(1) if not (name := path.with_name(f".{path.name}.old{n}")).exists())
     with writing(path):
-        return path.rename(aside)
+        path.rename(aside)
+        path.mkdir()  # a link may point here
+    return aside

@@ -1,5 +1,6 @@
 """Writes files so that a crash or a full disk leaves the old version whole."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,16 +9,22 @@ from pathlib import Path
 from atari_dqn.errors import UserError
 
 
+def require_folder(path: Path, flag: str) -> None:
+    """Refuse a path that neither is a folder nor can become one."""
+    nearest = next(filter(os.path.lexists, (path, *path.parents)), None)
+    if nearest and not os.path.isdir(nearest):  # noqa: PTH112 (never raises)
+        raise UserError(f"{nearest} is a file, not a folder. Choose another {flag}.")
+
+
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
     """Explain a failure to write."""
     try:
         yield
     except OSError as error:
-        raise UserError(
-            f"cannot write {path}: {error.strerror or error}. Free some disk space or check the path, then run the "
-            "same command again: nothing that was saved before is lost."
-        ) from None
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        cure = "Free some disk space" if full else "Check the path and its permissions"
+        raise UserError(f"cannot write {path}: {error.strerror or error}. {cure}. What was saved is intact.") from None
 
 
 @contextmanager

@@ -36,15 +36,23 @@ class Run:
     path: Path
 
     @classmethod
-    def open(cls, path: str | Path) -> "Run":
-        run = cls(Path(path))
+    def open(cls, path: str | Path, to_train: bool = False) -> "Run":
+        """Training writes the summary anew from a checkpoint, so `to_train` lets it be lost."""
+        run = cls(user_path(path))
         if not run.exists():
-            raise UserError(f"{path} is not a run: it has no {CONFIG}. Name a folder like runs/dqn/Breakout/seed0.")
-        check_format(run.summary.get("format", FORMAT), run.path)
+            raise UserError(f"{path} is not a run. Name a folder like runs/dqn/Breakout/seed0, with its {CONFIG}.")
+        try:
+            summary = run.summary
+        except UserError:
+            if not (to_train and (run.path / CHECKPOINTS).is_dir()):
+                raise
+            summary = run.summary = {}
+        check_format(summary.get("format", FORMAT), run.path)
         return run
 
     def exists(self) -> bool:
-        return os.path.isfile(self.path / CONFIG) and os.path.isfile(self.path / SUMMARY)  # noqa: PTH113 (never raises)
+        config, *records = (os.path.exists(self.path / name) for name in (CONFIG, SUMMARY, CHECKPOINTS))  # noqa: PTH110 (never raises)
+        return config and any(records)
 
     @cached_property
     def config(self) -> Config:
@@ -60,6 +68,10 @@ class Run:
         return summary.get("status") == "finished" and budget_reached(
             config, summary.get("steps", 0), summary.get("episodes", 0), summary.get("evaluation_score")
         )
+
+
+def user_path(path: str | Path) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (Path's own raises on an unknown user)
 
 
 def budget_reached(config: Config, steps: int, episodes: int, evaluation_score: float | None) -> bool:

@@ -38,6 +38,7 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     yield not config.target_network, "target_every tau double", "without a target network"
     yield config.tau > 0, "target_every", "with a soft target update (tau)"
     yield config.epsilon_schedule == "constant", "epsilon_start epsilon_steps", "when epsilon stays at --epsilon-end"
+    yield config.epsilon_start == config.epsilon_end, "epsilon_steps", "when epsilon starts where it ends"
     yield config.eval_every == 0, "eval_episodes", "with --eval-every 0"
 
 

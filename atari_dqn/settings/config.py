@@ -10,6 +10,7 @@ from dataclasses import Field, dataclass, field, fields
 from typing import Any, Literal
 
 MOST = 10**12
+DEFAULT_EPISODES = 30  # games that `evaluate` plays
 
 
 def setting(default: Any, group: str, meaning: str, low: float = 0, high: float = MOST, free: bool = False) -> Any:
@@ -100,6 +101,11 @@ class Config:
     custom: Custom = field(default=Custom(), compare=False, repr=False)
     notes: tuple[str, ...] = field(default=(), compare=False, repr=False)
 
+    @property
+    def batches_per_block(self) -> int:
+        """At most."""
+        return math.ceil(self.block_steps / self.train_every) * self.gradient_steps
+
     def values(self) -> dict[str, Any]:
         """The settings as plain data. Those that are unset are left out, as TOML has no null."""
         return {name: value for name in SETTINGS if (value := getattr(self, name)) is not None}
@@ -111,7 +117,6 @@ class Config:
 
 SETTINGS: dict[str, Field] = {each.name: each for each in fields(Config) if each.metadata}
 IDENTIFYING = [name for name, each in SETTINGS.items() if not each.metadata["free"]]
-PROTOCOL = [name for name, each in SETTINGS.items() if each.metadata["group"] == "protocol"]
 
 
 def flag(name: str) -> str:

@@ -12,10 +12,10 @@ from atari_dqn.errors import UserError
 from atari_dqn.games import Game, Kind, atari_roms, find_game, kind_of, make_registered
 from atari_dqn.settings.checks import check_settings
 from atari_dqn.settings.config import IDENTIFYING, Config, Custom, flag
+from atari_dqn.settings.naming import CUSTOM, custom_name
 from atari_dqn.settings.presets import default_preset, read_preset
 from atari_dqn.settings.values import parse_settings, read_settings, show
 
-CUSTOM = "custom:"  # starts the stored name of a caller's own environment, network or loss
 BUILT_IN = {"network": ("auto",), "loss": ("huber", "squared")}
 NO_BUDGET = {"steps": 0, "episodes": 0, "stop_score": None}
 
@@ -88,21 +88,6 @@ def with_custom(config: Config, custom: Custom, needed: tuple[str, ...] = ("env"
                 f"From Python, pass it as load(..., {part}=...) or run the script that trained it."
             )
     return replace(config, custom=custom)
-
-
-def custom_name(part: Callable[..., Any]) -> str:
-    if isinstance(part, partial):
-        arguments = [*map(_argument, part.args), *(f"{k}={_argument(v)}" for k, v in sorted(part.keywords.items()))]
-        return f"{custom_name(part.func)}({','.join(arguments)})"
-    name = getattr(part, "__name__", type(part).__name__)
-    if name == "<lambda>":
-        # Two lambdas would share a folder, and the second would silently continue the first one's run.
-        raise UserError("a run is named after its own code, and a lambda has no name. Use def, a class or a partial.")
-    return CUSTOM + name
-
-
-def _argument(value: Any) -> str:
-    return custom_name(value).removeprefix(CUSTOM) if callable(value) else repr(value)
 
 
 def _kind(game: str, custom: Custom) -> Kind:

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import torch
-from numba import njit
 from torch import Tensor, nn
 
 from atari_dqn.networks import QNetwork
+from atari_dqn.speed.compiling import compiled
 from atari_dqn.speed.fused import FusedEngine
 from atari_dqn.speed.lanes import LANES
 from atari_dqn.speed.products import multiply
@@ -55,7 +55,7 @@ class DenseEngine(FusedEngine):
         return self._room[purpose, batch]
 
 
-@njit(cache=True)
+@compiled()
 def _forward(weights: Array, sizes: Array, observations: Array, units: Array) -> Array:
     _transpose(observations, units)
     row = offset = 0
@@ -74,7 +74,7 @@ def _forward(weights: Array, sizes: Array, observations: Array, units: Array) ->
     return units[row:, : len(observations)].T.copy()
 
 
-@njit(cache=True, fastmath={"reassoc", "contract"})
+@compiled(fastmath={"reassoc", "contract"})
 def _backward(
     weights: Array, sizes: Array, units: Array, value_gradient: Array, slopes: Array, spare: Array, gradient: Array
 ) -> None:
@@ -110,7 +110,7 @@ def _backward(
                     dx[unit, sample] *= x[unit, sample] > 0
 
 
-@njit(cache=True)
+@compiled()
 def _transpose(source: Array, target: Array) -> None:
     """In strips, whose cache lines stay loaded while they are used."""
     for first in range(0, len(source), 8):

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import torch
-from numba import njit
 
 from atari_dqn.optimizers import Adam, NatureRMSProp, Optimizer
+from atari_dqn.speed.compiling import compiled
 from atari_dqn.speed.engine import Engine
 
 Array = np.ndarray
@@ -42,7 +42,7 @@ def as_array(tensor: torch.Tensor) -> Array:
     return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 
 
-@njit(cache=True, error_model="numpy")
+@compiled(error_model="numpy")
 def _step(
     weights: Array, rounded: Array | None, gradient: Array, means: Array, squares: Array,
     adam: bool, scale: Float, mean_share: Float, square_share: Float, rate: Float, eps: Float,
@@ -60,7 +60,7 @@ def _step(
             rounded[i] = np.uint32(bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # to nearest, ties to even, as torch does
 
 
-@njit(cache=True, fastmath={"reassoc"})
+@compiled(fastmath={"reassoc"})
 def _sum_of_squares(vector: Array) -> float:
     total = 0.0
     for i in range(len(vector)):

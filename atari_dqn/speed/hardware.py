@@ -25,7 +25,7 @@ class Placement:
 
     @classmethod
     def choose(cls, config: Config, spaces: Spaces) -> "Placement":
-        images = len(spaces.shape) == 3
+        images = spaces.is_image
         device = _device(config.device, images)
         cores = usable_cores(config.cores)
         bf16 = config.precision == "bf16"

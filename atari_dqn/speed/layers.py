@@ -4,8 +4,8 @@
 """
 
 import numpy as np
-from numba import njit
 
+from atari_dqn.speed.compiling import compiled
 from atari_dqn.speed.lanes import LANES, add, load, store, where_positive, zeros
 from atari_dqn.speed.products import multiply, multiply_transposed, pair_columns
 
@@ -14,7 +14,7 @@ TERMS = 64  # a block whose gradients stay in the first-level cache while they a
 UNITS = 32  # rows of a dense layer that are read side by side: a processor prefetches only so many streams
 
 
-@njit(cache=True)
+@compiled()
 def convolve(
     x: Array, weights: Array, bias: Array, inputs: Array, starts: Array, patches: Array, terms: Array, y: Array
 ) -> None:
@@ -30,7 +30,7 @@ def convolve(
             store(y, patch, at, where_positive(total, total))
 
 
-@njit(cache=True)
+@compiled()
 def convolve_backward(
     x: Array, weights: Array, inputs: Array, starts: Array, patches: Array, dy: Array,
     terms: Array, pairs: Array | None, dweights: Array, dx: Array,
@@ -55,7 +55,7 @@ def convolve_backward(
                 multiply(pair_columns(dterms, pairs[0]), None, weights[tap], None, dx, rows, True)
 
 
-@njit(cache=True)
+@compiled()
 def relu_backward(y: Array, dy: Array, dbias: Array) -> None:
     """Takes dy back through the ReLU, in place, and sums it."""
     for at in range(0, y.shape[1], LANES):
@@ -67,7 +67,7 @@ def relu_backward(y: Array, dy: Array, dbias: Array) -> None:
         store(dbias, 0, at, total)
 
 
-@njit(cache=True)
+@compiled()
 def connect(x: Array, places: Array, weights: Array, columns: Array, y: Array) -> None:
     """A dense layer over x[places], with a column of y for each sample: that way, the weights are read as they lie."""
     width = x.shape[1]
@@ -80,7 +80,7 @@ def connect(x: Array, places: Array, weights: Array, columns: Array, y: Array) -
     multiply(weights, None, columns, None, y, None, False)
 
 
-@njit(cache=True)
+@compiled()
 def connect_backward(x: Array, weights: Array, dy: Array, pairs: Array | None, dweights: Array, dx: Array) -> None:
     """Sets dweights and adds to dx, skipping the many units that ReLU shut off for the whole batch."""
     batch, units = dy.shape
@@ -105,14 +105,14 @@ def connect_backward(x: Array, weights: Array, dy: Array, pairs: Array | None, d
         multiply_transposed(by_unit[first:last], weights, live[first:last], dx, None, True, pairs)
 
 
-@njit(cache=True)
+@compiled()
 def add_rows(source: Array, rows: Array, target: Array) -> None:
     for index, row in enumerate(rows):
         for at in range(0, source.shape[1], LANES):
             store(target, row, at, add(load(target, row, at), load(source, index, at)))
 
 
-@njit(cache=True)
+@compiled()
 def gather(source: Array, order: Array, target: Array) -> None:
     """`np.take`, without its check of each index."""
     for index in range(len(order)):

@@ -9,7 +9,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from atari_dqn.speed.compiling import compiled
 
 SCREEN = 84
 CELL = 4  # the first layer's stride: a cell's row is one 32-bit word
@@ -57,7 +58,7 @@ def _window(size: int, kernel: int, stride: int) -> tuple[np.ndarray, np.ndarray
     return grid[corners, corners].flatten(), grid[:kernel, :kernel].flatten()
 
 
-@njit(cache=True)
+@compiled()
 def _number_patches(
     grids: np.ndarray, corners: np.ndarray, taps: np.ndarray, mixer: np.uint64
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -95,7 +96,7 @@ def _number_patches(
     return numbers, contents[:count].copy()
 
 
-@njit
+@compiled()
 def _find_changes(grid: np.ndarray, previous: np.ndarray, taps: np.ndarray, changes: np.ndarray) -> None:
     """Non-zero at the corners of patches that differ. Trying every corner, used or not, lets this vectorise."""
     changes[:] = 0
@@ -105,7 +106,7 @@ def _find_changes(grid: np.ndarray, previous: np.ndarray, taps: np.ndarray, chan
             changes[corner] |= now[corner] ^ before[corner]
 
 
-@njit(cache=True)
+@compiled()
 def _number_terms(patches: np.ndarray, input_count: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Renumbers `patches` in place, from inputs to terms."""
     inputs = np.empty(patches.size + 1, np.int32)

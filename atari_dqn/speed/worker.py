@@ -105,7 +105,7 @@ class Worker:
         except (EOFError, pickle.UnpicklingError):
             raise UserError(
                 f"a worker process died (exit status {self._process.wait()}), perhaps for lack of memory. "
-                "Run the same command again: training continues from its last checkpoint."
+                "Try again: with --resume, a run continues from its last checkpoint."
             ) from None
         self.was_late = time.perf_counter() - began > 5e-4
         succeeded, result = self._channel.unpack(packet)

@@ -10,13 +10,13 @@ from torch import nn
 from atari_dqn.environments import Spaces
 from atari_dqn.exploration import epsilon_at, epsilon_greedy
 from atari_dqn.replay import ReplayMemory
+from atari_dqn.replay.batch import Batch
 from atari_dqn.runs.archive import read_state, write_state
 from atari_dqn.seeding import Stream, generator
 from atari_dqn.settings import Config
 from atari_dqn.speed.kernels import make_engine
-from atari_dqn.training.batch import Batch
+from atari_dqn.speed.prefetch import Order, Prefetcher
 from atari_dqn.training.player import Episode, Player
-from atari_dqn.training.prefetch import Order, Prefetcher
 
 
 class Block(NamedTuple):

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from atari_dqn.optimizers import OPTIMIZERS
+from atari_dqn.replay.batch import Batch
 from atari_dqn.rules import LOSSES, double_q_target, q_learning_target
 from atari_dqn.settings import Config
 from atari_dqn.speed.kernels import make_engine
-from atari_dqn.training.batch import Batch
 
 
 class Learner:

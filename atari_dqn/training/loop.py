@@ -8,10 +8,10 @@ from torch import nn
 from atari_dqn.environments import Spaces, portable
 from atari_dqn.settings import Config
 from atari_dqn.speed.hardware import Placement
+from atari_dqn.speed.prefetch import Balancer, Order
 from atari_dqn.speed.worker import Host, InProcess, Worker
 from atari_dqn.training.actor import Actor, Block
 from atari_dqn.training.learner import Learner
-from atari_dqn.training.prefetch import Balancer, Order
 from atari_dqn.training.trainer import Trainer, Watcher
 
 ACTOR_FILE = "actor.zip"

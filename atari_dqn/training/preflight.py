@@ -6,8 +6,10 @@ from math import prod
 from pathlib import Path
 
 import numpy as np
+import torch
 
 from atari_dqn.environments import Spaces, spaces_of
+from atari_dqn.errors import UserError
 from atari_dqn.games import atari_roms
 from atari_dqn.machine import require_memory, show_bytes
 from atari_dqn.replay import ReplayMemory
@@ -33,11 +35,15 @@ def plan_run(config: Config, check_memory: bool = True) -> Plan:
     """Refuses what cannot run on this machine. Writes nothing."""
     spaces = spaces_of(config)
     placement = Placement.choose(config, spaces)
+    if config.custom.loss:
+        loss = config.custom.loss(torch.zeros(config.batch_size, requires_grad=True), torch.ones(config.batch_size))
+        if not isinstance(loss, torch.Tensor) or loss.ndim or not loss.requires_grad:
+            raise UserError("your loss must give one number, as a tensor computed from `predicted`. End it in .mean().")
     replay = working = 0.0
     if config.learner == "deep":
         observation = prod(spaces.shape) * np.dtype(spaces.dtype).itemsize
         replay = config.replay * config.buffer_size * _bytes_per_transition(config, spaces, observation)
-        in_flight = -(-config.block_steps // config.train_every) * config.gradient_steps * config.batch_size
+        in_flight = config.batches_per_block * config.batch_size
         weights = sum(a * b for a, b in pairwise((min(prod(spaces.shape), 3136), *config.hidden)))
         working = observation * (6 * in_flight + 40 * config.batch_size) + 4 * WEIGHT_COPIES * weights
     total = OVERHEAD + working + replay
@@ -74,6 +80,13 @@ def describe(config: Config, name: str, plan: Plan, path: Path) -> str:
     notes = list(config.notes)
     if config.learner == "deep" and 0 < config.steps <= config.learning_starts:
         notes.append(f"Learning starts after {config.learning_starts:,} steps, so this run only fills the replay.")
+    elif (
+        config.learner == "deep"
+        and config.target_network
+        and not config.tau
+        and 0 < config.steps <= config.target_every
+    ):
+        notes.append(f"The first target copy comes after {config.target_every:,} steps, so this run makes none.")
     return "\n".join([*(f"{label:<9} {text}" for label, text in rows.items()), *notes])
 
 
@@ -85,8 +98,8 @@ def _protocol(config: Config) -> str:
         f"difficulty {config.difficulty}": config.difficulty,
         f"1 to {config.noop_max} no-ops": config.noop_max,
         f"{config.frame_skip} frames a step": config.frame_skip > 1,
-        f"cap of {config.max_frames:,} frames": config.max_frames and atari,
-        "the environment's own time limit": not atari,
+        f"cap of {config.max_frames:,} frames": config.max_frames,
+        "or the environment's own limit if lower": config.max_frames and not atari,
         "FIRE on reset": config.fire_on_reset,
         "FIRE after a lost life": config.fire_after_life,
         "lost lives are terminal": config.terminal_on_life_loss,

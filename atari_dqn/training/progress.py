@@ -49,6 +49,8 @@ class Meter:
 
     @property
     def seconds_left(self) -> float | None:
+        if not self._history:
+            return None
         (began, _, first), (now, _, last) = self._history[0], self._history[-1]
         return max(0.0, 1 - last) * (now - began) / (last - first) if last > first else None
 

@@ -6,7 +6,7 @@ import shlex
 import signal
 import sys
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,14 @@ from atari_dqn.exploration import epsilon_at
 from atari_dqn.machine import available_memory, library_versions, show_bytes
 from atari_dqn.runs import folder
 from atari_dqn.runs.checkpoints import Checkpoints
+from atari_dqn.runs.claim import LOCK, describe_differences
 from atari_dqn.runs.files import write_file
 from atari_dqn.runs.folder import Run, budget_reached
 from atari_dqn.runs.logs import Logs
 from atari_dqn.runs.models import Model
 from atari_dqn.seeding import Stream
-from atari_dqn.settings.values import to_toml
+from atari_dqn.settings import Config
+from atari_dqn.settings.values import parse_settings, to_toml
 from atari_dqn.signals import Abandoned, StopRequest
 from atari_dqn.training.player import Episode
 from atari_dqn.training.preflight import Plan
@@ -34,8 +36,11 @@ LEAST_FREE_MEMORY = 150e6  # bytes: enough to write a checkpoint
 
 
 class Session:
-    def __init__(self, trainer: Trainer, plan: Plan, path: Path, name: str, stop: StopRequest) -> None:
-        self.trainer, self.plan, self.path, self.name, self.stop = trainer, plan, path, name, stop
+    def __init__(
+        self, trainer: Trainer, plan: Plan, path: Path, name: str, stop: StopRequest, display: Display
+    ) -> None:
+        self.trainer, self.plan, self.path, self.name = trainer, plan, path, name
+        self.stop, self.display = stop, display
         self.config = trainer.config
         self.meter = Meter(self.config)
         self.checkpoints = Checkpoints(path / folder.CHECKPOINTS)
@@ -46,32 +51,32 @@ class Session:
         self.checkpoint_step = 0
         self.short_of_memory = False
         self.began = time.monotonic()
-        self.logs = Logs(path, self._resume())
         self.next_tick = self.next_summary = 0.0
-        self.next_checkpoint = time.monotonic() + self.config.checkpoint_seconds
+        self.next_checkpoint = self.began + self.config.checkpoint_seconds
 
     def run(self) -> None:
-        with closing(self.logs), closing(Display()) as self.display:
-            try:
-                self._tick()
-                write_file(self.path / folder.CONFIG, to_toml(self.config))
-                for outdated in (folder.CURVE, folder.VIDEO):  # they are made again at the end
-                    (self.path / outdated).unlink(missing_ok=True)
-                with suppress(Abandoned):
-                    self._train()
-                self._checkpoint()
-                with suppress(Abandoned):
-                    return self._finish()
-            except Exception as error:
-                with suppress(UserError):
-                    self._write_summary("failed", error=str(error))
-                raise
-            self._write_summary("interrupted")
-            raise Interrupted(
-                f"Stopped by {signal.Signals(self.stop.number).name} and saved at step {self.trainer.step:,}. "
-                f"Continue with the same command, or with --resume {shlex.quote(str(self.path))}",
-                self.stop.number,
-            )
+        self.logs = Logs(self.path, self._resume())
+        self._write_summary("running")  # first: a folder that holds nothing else is known to be ours
+        write_file(self.path / folder.CONFIG, to_toml(self.config))
+        for outdated in (folder.CURVE, folder.VIDEO, folder.FINAL_EVALUATION):  # they are made again at the end
+            (self.path / outdated).unlink(missing_ok=True)
+        try:
+            self._tick()
+            with suppress(Abandoned):
+                self._train()
+            self._checkpoint()
+            with suppress(Abandoned):
+                return self._finish()
+        except Exception as error:
+            with suppress(UserError):
+                self._write_summary("failed", error=str(error))
+            raise
+        self._write_summary("interrupted")
+        raise Interrupted(
+            f"Stopped by {signal.Signals(self.stop.number).name} and saved at step {self.trainer.step:,}. "
+            f"Continue with --resume {shlex.quote(str(self.path))}",
+            self.stop.number,
+        )
 
     def _train(self) -> None:
         trainer, every = self.trainer, self.config.eval_every
@@ -85,8 +90,8 @@ class Session:
             if self.short_of_memory:
                 raise UserError(
                     f"only {show_bytes(available_memory())} of memory is left, so the run was saved at step "
-                    f"{trainer.step:,} and stopped. Close other programs or ask for more memory, then run the same "
-                    "command again."
+                    f"{trainer.step:,} and stopped. Close other programs or ask for more memory, then continue with "
+                    "--resume."
                 )
             next_evaluation = (trainer.step // every + 1) * every if every else sys.maxsize
             trainer.train(min(self.config.steps or sys.maxsize, next_evaluation), self._watch)
@@ -112,6 +117,7 @@ class Session:
     def _tick(self) -> None:
         now = time.monotonic()
         self.next_tick = now + TICK
+        self._require_folder()
         self.logs.flush()
         self.meter.mark(self.trainer.step, self.trainer.episodes)
         self.display.show(self.meter)
@@ -165,15 +171,21 @@ class Session:
 
     def _checkpoint(self) -> None:
         last_model = self._model("last").to_bytes()  # first, since it refuses weights that are not finite
+        self._require_folder()
+        self.logs.flush()
         self.checkpoints.save(self._state)
         self.checkpoint_step = self.trainer.step
         write_file(self.path / folder.WEIGHTS["last"], last_model)
-        write_file(self.path / folder.WEIGHTS["best"], self.best_model or last_model)
+        # With evaluation off, an earlier best would stay the default model however far training went on.
+        best_model = self.best_model if self.best and self.config.eval_every else last_model
+        write_file(self.path / folder.WEIGHTS["best"], best_model)
         self._write_summary("running")
         self.next_checkpoint = time.monotonic() + self.config.checkpoint_seconds
 
     def _state(self, checkpoint: Path) -> dict[str, Any]:
         return {
+            "format": folder.FORMAT,
+            "settings": self.config.values(),
             "trainer": self.trainer.save(checkpoint),
             "logs": self.logs.state(),
             "latest": self.latest,
@@ -191,9 +203,14 @@ class Session:
         if not found:
             if run.exists() and run.summary.get("checkpoint_step"):
                 raise UserError(f"{self.checkpoints.folder} is gone. Restore it, or start again with --fresh.")
-            self._claim()
             return None
         state, checkpoint = found
+        folder.check_format(state["format"], checkpoint)
+        if differences := describe_differences(Config(**parse_settings(state["settings"])), self.config):
+            raise UserError(
+                f"{checkpoint} was saved with other settings: {differences}. Undo the edit to {folder.CONFIG}, or "
+                "start again with --fresh."
+            )
         say(f"Resuming from step {state['trainer']['step']:,}.")
         now = self.versions | self.hardware
         if changes := [
@@ -208,13 +225,12 @@ class Session:
         self.began = time.monotonic() - state["seconds"]
         return state["logs"]
 
-    def _claim(self) -> None:
-        """The summary comes first: a folder that holds nothing else is known to be ours."""
-        self.meter.mark(0, 0)
-        self._write_summary("running")
-        write_file(self.path / folder.CONFIG, to_toml(self.config))
+    def _require_folder(self) -> None:
+        if not (self.path / LOCK).exists():
+            raise UserError(f"{self.path} was moved or deleted during training. Use --resume where it is now.")
 
     def _write_summary(self, status: str, **more: str) -> None:
+        self._require_folder()
         trainer, seconds = self.trainer, time.monotonic() - self.began
         summary = {
             "format": folder.FORMAT,
@@ -229,7 +245,7 @@ class Session:
             "seconds_left": self.meter.seconds_left if status == "running" else None,
             "training_score": self.meter.score,
             "evaluation_score": self._current_score(),
-            "best": self.best,
+            "best": self.best if self.config.eval_every else None,
             "checkpoint_step": self.checkpoint_step,
             "command": shlex.join([Path(sys.argv[0]).name, *sys.argv[1:]]),
             "versions": self.versions,

@@ -12,7 +12,7 @@ from atari_dqn.speed.hardware import tuned_threads
 from atari_dqn.training.loop import DeepTrainer
 from atari_dqn.training.online import OnlineTrainer
 from atari_dqn.training.preflight import Plan, describe, plan_run
-from atari_dqn.training.progress import say
+from atari_dqn.training.progress import Display, say
 from atari_dqn.training.session import Session
 from atari_dqn.training.trainer import Trainer
 
@@ -36,4 +36,4 @@ def train_in(path: Path, config: Config, name: str, fresh: bool) -> None:
             require_same_settings(run, config)
         stop = stack.enter_context(StopRequest())
         say(describe(config, name, plan, path))
-        Session(trainer, plan, path, name, stop).run()
+        Session(trainer, plan, path, name, stop, stack.enter_context(closing(Display()))).run()

@@ -3,11 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import pytest
+import torch
 
-from atari_dqn import configure
+from atari_dqn import UserError, configure, train
 from atari_dqn.commands import COMMANDS, main
-from support import ROOT, SMALL_ATARI, SMALL_VECTOR, flags, outcome, points, rows, summary
+from support import ROOT, SMALL_ATARI, SMALL_VECTOR, Corridor, flags, outcome, points, rows, summary
 
 CARTPOLE = ["train", "--game", "CartPole", "--steps", "200", *flags(SMALL_VECTOR)]
 
@@ -147,3 +149,35 @@ def test_the_scripts_run_their_commands():
         [sys.executable, ROOT / "scripts/train.py", "--game", "Pongg"], capture_output=True, text=True
     )
     assert (done.returncode, done.stderr) == (2, "error: unknown game 'Pongg'. Did you mean Pong?\n")
+
+
+def test_fresh_follows_a_link_and_leaves_the_working_folder(monkeypatch, capsys):
+    main([*CARTPOLE, "--run-dir", "run"])
+    Path("link").symlink_to("run")
+    assert main([*CARTPOLE, "--run-dir", "link", "--fresh", "--seed", "1"]) == 0
+    assert outcome("run") == outcome("link") != outcome(".run.old1")
+    monkeypatch.chdir("run")
+    assert main([*CARTPOLE, "--run-dir", ".", "--fresh"]) == 2
+    assert "your working folder" in capsys.readouterr().err
+
+
+def poisoned():
+    return gym.wrappers.TransformReward(Corridor(), lambda _: float("nan"))
+
+
+def unreduced(predicted, targets):
+    return predicted - targets
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"game": poisoned, "clip_rewards": True}, "reward of nan"),
+        ({"game": "CartPole", "loss": unreduced}, "one number"),
+        ({"game": "CartPole", "network": torch.nn.Linear(4, 2)}, "not an instance"),
+    ],
+)
+def test_faulty_code_is_refused_before_any_folder_is_made(settings, message):
+    with pytest.raises(UserError, match=message):
+        train(configure(**settings))
+    assert not list(Path().iterdir())

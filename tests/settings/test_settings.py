@@ -2,6 +2,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from torch.nn import HuberLoss
 
 from atari_dqn import UserError, configure
 from atari_dqn.runs.folder import run_path
@@ -92,6 +93,19 @@ def test_only_what_identifies_a_run_names_its_folder():
     assert folder(partial(Corridor, 3)) != folder(partial(Corridor, 4))
     with pytest.raises(UserError, match="lambda"):
         configure(lambda: Corridor())
+
+
+def test_code_that_carries_other_values_is_another_run():
+    def corridor_of(length):
+        def corridor():
+            return Corridor(length)
+
+        return corridor
+
+    assert configure(corridor_of(4)).game == "custom:corridor(length=4)"
+    assert configure("CartPole", loss=HuberLoss(delta=1)) != configure("CartPole", loss=HuberLoss(delta=9))
+    with pytest.raises(UserError, match="no lasting name"):
+        configure(corridor_of(object()))
 
 
 PUBLISHED = """

@@ -13,8 +13,8 @@ from atari_dqn import configure
 from atari_dqn.environments import make_env, spaces_of
 from atari_dqn.machine import usable_cores
 from atari_dqn.networks import make_network
+from atari_dqn.replay.batch import Batch
 from atari_dqn.seeding import Stream, draw_seed, generator
-from atari_dqn.training.batch import Batch
 from atari_dqn.training.learner import Learner
 from support import SMALL_ATARI, Corridor, never_pause, trainer_for
 

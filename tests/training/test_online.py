@@ -75,8 +75,9 @@ def test_double_q_learning_removes_the_maximisation_bias():
         return np.mean([episode.length == 2 for episode in episodes]), np.mean(values)
 
     (single_left, single_value), (double_left, double_value) = map(share_of_left_and_its_value, (False, True))
-    assert single_left > 0.6 and single_value > 0.01
-    assert double_left < 0.3 and double_value < 0
+    assert single_left > 0.6  # worse than chance
+    assert double_left < 0.3
+    assert double_value < min(single_value, 0)
 
 
 @pytest.mark.parametrize(

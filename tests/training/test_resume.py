@@ -12,7 +12,7 @@ import psutil
 import pytest
 import torch
 
-from atari_dqn import UserError, configure, train
+from atari_dqn import UserError, configure, load, train
 from atari_dqn.commands import main
 from atari_dqn.errors import Interrupted
 from atari_dqn.machine import usable_cores
@@ -31,6 +31,7 @@ CASES = {
     "tabular": {"game": "FrozenLake", "double": True, "eval_every": 100, "eval_episodes": 3, "video": False},
     "linear": {"game": "CartPole", "preset": "linear", "eval_every": 100, "eval_episodes": 3, "video": False},
 }
+OUTSIDE = {}  # what a user's code depends on without the run knowing
 posix = pytest.mark.skipif(os.name != "posix", reason="sends POSIX signals")
 
 
@@ -212,32 +213,32 @@ def test_logs_that_a_spreadsheet_saved_again_are_put_right():
     assert outcome(run(CARTPOLE, "run", steps=300)) == outcome(run(CARTPOLE, "straight", steps=300))
 
 
-def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_state():
-    poisoned = []
+def test_a_loss_that_turns_nan_stops_the_run_and_keeps_the_last_good_state(monkeypatch):
+    monkeypatch.setitem(OUTSIDE, "factor", 1)
 
     def fragile(predicted, targets):
-        return (predicted - targets).square().mean() * (np.nan if poisoned else 1)
+        return (predicted - targets).square().mean() * OUTSIDE["factor"]
 
     settings = CARTPOLE | {"loss": fragile}
     model = (run(settings, "run", steps=100) / "model.safetensors").read_bytes()
-    poisoned.append(True)
+    OUTSIDE["factor"] = np.nan
     with pytest.raises(UserError, match="became nan"):
         run(settings, "run", steps=300)
     assert summary("run")["status"] == "failed"
     assert Path("run/model.safetensors").read_bytes() == model
-    poisoned.clear()
+    OUTSIDE["factor"] = 1
     assert outcome(run(settings, "run", steps=300)) == outcome(run(settings, "straight", steps=300))
 
 
-def test_a_game_that_plays_out_differently_is_truncated(capsys):
-    offset = [0]
+def test_a_game_that_plays_out_differently_is_truncated(capsys, monkeypatch):
+    monkeypatch.setitem(OUTSIDE, "offset", 0)
 
     def drifting():
-        return gym.wrappers.TransformObservation(Corridor(50), lambda position: position + offset[0], None)
+        return gym.wrappers.TransformObservation(Corridor(50), lambda position: position + OUTSIDE["offset"], None)
 
     settings = SMALL_VECTOR | {"game": drifting, "num_envs": 1, "block_steps": 1}
     run(settings, "run", steps=70)
-    offset[0] = 1
+    OUTSIDE["offset"] = 1
     run(settings, "run", steps=130)
     assert "1 of the games in progress played out differently" in capsys.readouterr().err
     assert [(row["step"], row["length"]) for row in rows("run/episodes.csv")] == [("50", "50"), ("120", "50")]
@@ -261,3 +262,61 @@ def test_running_short_of_memory_saves_and_stops(monkeypatch):
         run(CARTPOLE, "run", steps=300)
     assert 0 < summary("run")["checkpoint_step"] == summary("run")["steps"] < 300
     assert outcome(run(CARTPOLE, "run", steps=300)) == outcome(run(CARTPOLE, "straight", steps=300))
+
+
+def after_some_steps(monkeypatch, action):
+    original, calls = session.epsilon_at, iter(range(1000))
+
+    def hooked(*arguments):
+        if next(calls) == 6:
+            action()
+        return original(*arguments)
+
+    monkeypatch.setattr(session, "TICK", 0)
+    monkeypatch.setattr(session, "epsilon_at", hooked)
+
+
+def test_logs_that_are_replaced_or_deleted_during_training_lose_no_row(monkeypatch):
+    def meddle():
+        shutil.copy("run/episodes.csv", "copy")
+        Path("copy").replace("run/episodes.csv")
+        Path("run/values.csv").unlink()
+
+    after_some_steps(monkeypatch, meddle)
+    assert outcome(run(CARTPOLE, "run", steps=400)) == outcome(run(CARTPOLE, "straight", steps=400))
+
+
+def test_a_folder_that_moves_during_training_is_not_made_again(monkeypatch):
+    run(CARTPOLE, "run", steps=50)
+    after_some_steps(monkeypatch, lambda: shutil.move("run", "moved"))
+    with pytest.raises(UserError, match="was moved"):
+        run(CARTPOLE, "run", steps=400)
+    assert not Path("run").exists()
+    assert outcome(run(CARTPOLE, "moved", steps=400)) == outcome(run(CARTPOLE, "straight", steps=400))
+
+
+def test_a_running_tensorboard_keeps_its_file_across_a_clean_resume():
+    (events,) = run(CARTPOLE, "run", steps=100).glob("events.*")
+    with events.open("rb") as followed:
+        before = followed.read()
+        run(CARTPOLE, "run", steps=200)
+        assert before + followed.read() == events.read_bytes() != before
+
+
+def test_an_edited_config_is_refused_and_a_lost_summary_is_rebuilt(capsys):
+    file = run(CARTPOLE, "run", steps=100) / "config.toml"
+    original = file.read_text()
+    file.write_text(original.replace("buffer_size = 150", "buffer_size = 64"))
+    assert main(["train", "--resume", "run", "--steps", "200"]) == 2
+    assert "buffer_size is 150 there, 64 here" in capsys.readouterr().err
+    file.write_text(original)
+    Path("run/summary.json").unlink()
+    assert main(["train", "--resume", "run", "--steps", "200"]) == 0
+    assert outcome("run") == outcome(run(CARTPOLE, "straight", steps=200))
+
+
+def test_extending_without_evaluation_makes_the_last_weights_the_default():
+    run(CARTPOLE, "run", steps=100)
+    assert main(["train", "--resume", "run", "--steps", "200", "--eval-every", "0"]) == 0
+    assert load("run").model.step == 200
+    assert not Path("run/final_evaluation.json").exists()

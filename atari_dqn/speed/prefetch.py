@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import nn
 
+from atari_dqn.replay.batch import Batch
 from atari_dqn.settings import Config
 from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.kernels import make_engine
-from atari_dqn.training.batch import Batch
 
 
 class Order(NamedTuple):
@@ -25,7 +25,7 @@ class Balancer:
     """The learner's side."""
 
     def __init__(self, config: Config) -> None:
-        self._most = -(-config.block_steps // config.train_every) * config.gradient_steps
+        self._most = config.batches_per_block
         self._batches = self._most
         self._sent = -1
 

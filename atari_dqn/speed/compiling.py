@@ -1,0 +1,16 @@
+"""Compiles kernels with numba, and keeps the result on disk where there is a place to."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba import njit
+
+
+def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:
+    def decorate(function: Callable[..., Any]) -> Any:
+        try:
+            return njit(cache=True, **options)(function)
+        except RuntimeError:  # neither the package nor the home folder is writable, as in many containers
+            return njit(**options)(function)
+
+    return decorate
