@@ -2,7 +2,6 @@
 what is finished and continues the rest. Settings apply to every run, and --cores is the cores of one run."""
 
 import argparse
-import os
 import re
 import sys
 from pathlib import Path
@@ -10,16 +9,13 @@ from typing import TYPE_CHECKING
 
 from atari_dqn.commands.flags import add_setting_flags, count, given_settings
 from atari_dqn.errors import UserError
+from atari_dqn.runs.folder import Run, user_path
 from atari_dqn.settings.config import SETTINGS
+from atari_dqn.sweeps import LISTED
 
 if TYPE_CHECKING:
     from atari_dqn.sweeps.status import Row
 
-LISTS = {
-    "game": "games, or the sets atari57, atari49, atari100k and atari5",
-    "seed": "as in 0 1 2, or 0,1,2, or 0-4 (default: 0)",
-    "preset": "by default, chosen by each game",
-}
 SLURM_FLAGS = ("partition", "time", "gpus", "memory")
 LEAST_MINUTES = 5  # Slurm warns a job up to three minutes before its limit
 
@@ -27,7 +23,7 @@ LEAST_MINUTES = 5  # Slurm warns a job up to three minutes before its limit
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s --games NAME... [--seeds N...] [--presets NAME...] [--vary KEY=A,B] [--slurm] [options]"
     add = parser.add_argument
-    for name, meaning in LISTS.items():
+    for name, meaning in LISTED.items():
         add(f"--{name}s", f"--{name}", nargs="+", action="extend", default=[], metavar=name.upper(), help=meaning)
     add("--vary", nargs="+", action="extend", default=[], metavar="KEY=A,B", help="as in gamma=0.9,0.99 hidden=64x64,8")
     add("--config", type=Path, metavar="FILE", help="a TOML file of settings")
@@ -42,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--time", type=_minutes, help="after which a job saves and requeues: 90m, 4h, 2d or 4:00:00 (default: 4h)")
     add("--gpus", type=count, choices=(0, 1), help="of each run (default: 0, or 1 with --device cuda)")
     add("--memory", type=_bytes, metavar="SIZE", help="of each run, as in 8G or 900M; by default, estimated")
-    add_setting_flags(parser, [name for name in SETTINGS if name not in LISTS])
+    add_setting_flags(parser, [name for name in SETTINGS if name not in LISTED])
 
 
 def _partition(text: str) -> str:
@@ -81,7 +77,7 @@ def run(arguments: argparse.Namespace) -> int:
     from atari_dqn.sweeps.member import find_members
     from atari_dqn.sweeps.status import print_table, read_row
 
-    runs_dir = Path(os.path.expanduser(arguments.runs_dir))  # noqa: PTH111 (never raises)
+    runs_dir = user_path(arguments.runs_dir)
     axes = grid.read_axes(arguments.games, arguments.presets, arguments.seeds, arguments.vary)
     if arguments.status and not axes and not arguments.config:
         members = find_members(runs_dir)
@@ -114,7 +110,6 @@ def run(arguments: argparse.Namespace) -> int:
 
 def _conclude(rows: list["Row"]) -> int:
     from atari_dqn.reports.formats import print_report
-    from atari_dqn.runs.folder import Run
 
     if finished := [Run.open(row.member.path) for row in rows if row.state == "finished"]:
         print_report(finished)

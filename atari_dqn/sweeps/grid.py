@@ -14,10 +14,10 @@ from atari_dqn.runs.folder import run_path
 from atari_dqn.settings.config import IDENTIFYING, SETTINGS, flag
 from atari_dqn.settings.resolve import configure, variant_name
 from atari_dqn.settings.values import parse_setting, show
+from atari_dqn.sweeps import LISTED
 from atari_dqn.sweeps.member import Member
 
 MOST_RUNS = 10_000
-LISTED = ("game", "preset", "seed")  # each has a plural flag of its own
 VARY_EXAMPLE = "as in --vary gamma=0.9,0.99 or --vary hidden=64x64,128x128"
 
 Axes = dict[str, list[Any]]
@@ -87,7 +87,8 @@ def _read_variation(text: str) -> tuple[str, list[Any]]:
 
 def combine(axes: Axes, settings: dict[str, Any], file: Path | None, runs_dir: Path) -> list[Member]:
     """Every combination, or an error that names the first one that cannot run."""
-    for name in axes.keys() & settings.keys():
+    if doubled := axes.keys() & settings.keys():
+        name = min(doubled)
         raise UserError(f"{name} is both set and varied. Leave out {flag(name)} or its --vary.")
     recipes = {name: values for name, values in axes.items() if name != "seed"}
     members: dict[Path, Member] = {}
@@ -97,7 +98,8 @@ def combine(axes: Axes, settings: dict[str, Any], file: Path | None, runs_dir: P
             config = configure(file=file, **settings, **chosen)
         except UserError as error:
             differing = [f"{name} {show(chosen[name])}" for name in SETTINGS if len(recipes.get(name, ())) > 1]
-            raise UserError(f"with {', '.join(differing)}: {error}" if differing else str(error)) from None
+            message = re.sub(f"--({'|'.join(LISTED)}) ", r"--\1s ", str(error))  # it names the flags of `train`
+            raise UserError(f"with {', '.join(differing)}: {message}" if differing else message) from None
         for seed in axes.get("seed", [config.seed]):
             seeded = replace(config, seed=seed)
             path = run_path(runs_dir, variant_name(config), seeded)

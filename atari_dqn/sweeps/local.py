@@ -12,7 +12,7 @@ from atari_dqn.signals import StopRequest
 from atari_dqn.sweeps.member import Member
 from atari_dqn.sweeps.needs import Needs, find_needs
 from atari_dqn.sweeps.status import Queue, Row, follow
-from atari_dqn.sweeps.worker import Worker
+from atari_dqn.sweeps.worker import Runner
 from atari_dqn.training.progress import say
 
 MOST_CORES = 6  # a run has no work for more
@@ -62,7 +62,7 @@ class LocalSweep:
         for member in self.members:
             member.write_note("error", "")
         gpus = self.share.gpus
-        workers = [Worker(gpus[index % len(gpus)] if gpus else None) for index in range(self.share.workers)]
+        workers = [Runner(gpus[index % len(gpus)] if gpus else None) for index in range(self.share.workers)]
         with StopRequest() as stop, ThreadPoolExecutor(len(workers)) as pool:
             futures = [pool.submit(_work_through, members, worker) for worker in workers]
 
@@ -87,7 +87,7 @@ class LocalSweep:
         return replace(member, config=replace(member.config, cores=min(earlier, self.share.cores)))
 
 
-def _work_through(members: Iterator[Member], worker: Worker) -> None:
+def _work_through(members: Iterator[Member], worker: Runner) -> None:
     with closing(worker):
         for member in members:
             worker.train(member)

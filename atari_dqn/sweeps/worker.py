@@ -17,7 +17,7 @@ from atari_dqn.signals import STOP_SIGNALS, StopRequest, signals_held
 from atari_dqn.sweeps.member import Member
 
 
-class Worker:
+class Runner:
     def __init__(self, gpu: str | None) -> None:
         self._environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"} | ({"CUDA_VISIBLE_DEVICES": gpu} if gpu else {})
         self._process: subprocess.Popen[bytes] | None = None

@@ -102,3 +102,14 @@ def test_a_folder_with_other_files_is_left_alone(capsys):
     assert main(["sweep", "--games", "CartPole", "--seeds", "0-1"]) == 2
     assert "choose another --runs-dir" in capsys.readouterr().err
     assert list(Path("runs").glob("*/*/*")) == [folder]
+
+
+def test_a_file_cannot_hold_runs(capsys):
+    Path("notes").touch()
+    assert main(["sweep", "--games", "CartPole", "--runs-dir", "notes", "--dry-run"]) == 2
+    assert "notes is a file, not a folder. Move that away, or choose another --runs-dir" in capsys.readouterr().err
+
+
+def test_advice_names_the_flags_of_a_sweep(capsys):
+    assert main(["sweep", "--seeds", "0", "--status"]) == 2
+    assert "Add --games Breakout" in capsys.readouterr().err
