@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from atari_dqn.commands.flags import add_setting_flags, given_settings
 from atari_dqn.errors import UserError
 from atari_dqn.runs.files import write_file
-from atari_dqn.runs.folder import EVALUATED, WEIGHTS, Run
+from atari_dqn.runs.folder import EVALUATED, WEIGHTS, Run, user_path
+from atari_dqn.settings.config import DEFAULT_EPISODES
 from atari_dqn.settings.values import show
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, episodes: int) -> None:
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_model_arguments(parser, episodes=30)
+    add_model_arguments(parser, episodes=DEFAULT_EPISODES)
     parser.add_argument("--seed", default=0, metavar="N", help="chooses the games (default: 0)")
     parser.add_argument("--video", type=Path, metavar="FILE", help="record the first game as .mp4 or .gif")
     parser.add_argument("--inspect", action="store_true", help="show the network's input, values and saliency in it")
@@ -54,9 +55,9 @@ def _publish(result: "Evaluation", arguments: argparse.Namespace) -> None:
     from atari_dqn.reports.published import human_normalised
 
     facts = result.to_dict()
-    percent, baseline = human_normalised(facts["game"], result.mean, facts["protocol"]["max_frames"]) or (None, None)
+    percent, baseline = human_normalised(facts["game"], result.mean, facts["protocol"]) or (None, None)
     facts |= {"human_normalised": percent, "human_baseline": baseline}
-    folder = arguments.model.expanduser()
+    folder = user_path(arguments.model)
     if Run(folder).exists():
         protocol = hashlib.sha256(json.dumps(facts["protocol"]).encode()).hexdigest()[:8]
         name = f"{facts['weights']}-step{facts['step']}-seed{facts['seed']}-{len(result.games)}games-{protocol}.json"
@@ -76,6 +77,9 @@ def _table(facts: dict[str, Any]) -> str:
         "games": f"{games} from seed {facts['seed']}, {sum(facts['truncated'])} truncated by a time limit",
         "mean": f"{facts['mean']:,.2f}" + ("" if error is None else f" +/- {error:,.2f} (standard error)"),
         "range": f"{facts['min']:,.7g} to {facts['max']:,.7g}",
-        "human": "" if percent is None else f"{percent:,.1f}% human-normalised ({facts['human_baseline']})",
     }
-    return "\n".join(f"{label:<9} {text}" for label, text in rows.items() if text)
+    if percent is not None:
+        rows["human"] = f"{percent:,.1f}% human-normalised ({facts['human_baseline']})"
+    elif "mode" in protocol:  # an Atari game
+        rows["human"] = "no baseline covers this game at this max_frames, mode and difficulty"
+    return "\n".join(f"{label:<9} {text}" for label, text in rows.items())

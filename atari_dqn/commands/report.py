@@ -7,6 +7,8 @@ import sys
 from pathlib import Path
 
 from atari_dqn.errors import UserError
+from atari_dqn.runs.files import write_file
+from atari_dqn.runs.folder import find_runs, user_path
 
 FORMATS = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
 FIGURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
@@ -14,9 +16,14 @@ FIGURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("paths", nargs="*", metavar="RUN_OR_FOLDER", help="runs, or folders to search for runs")
+    add("paths", nargs="*", type=user_path, metavar="RUN_OR_FOLDER", help="runs, or folders to search for runs")
     add("--format", choices=FORMATS.values(), help="by default, that of --output's extension, or else terminal")
-    add("--output", type=Path, metavar="PATH", help="write here, not to stdout; .png, .svg or .pdf draws the curves")
+    add(
+        "--output",
+        type=user_path,
+        metavar="PATH",
+        help="write here, not to stdout; .png, .svg or .pdf draws the curves",
+    )
     add(
         "--compare",
         nargs="+",
@@ -39,8 +46,6 @@ def run(arguments: argparse.Namespace) -> None:
 
     from atari_dqn.reports import formats
     from atari_dqn.reports.published import find_agents
-    from atari_dqn.runs.files import write_file
-    from atari_dqn.runs.folder import find_runs
 
     agents, runs = find_agents(arguments.compare), find_runs(arguments.paths)
     games = _find_games(arguments.games, {each.config.game for each in runs})

@@ -15,11 +15,13 @@ from atari_dqn.evaluation.scores import Evaluation, score
 from atari_dqn.evaluation.video import check_video, record
 from atari_dqn.games import atari_roms
 from atari_dqn.machine import usable_cores
-from atari_dqn.runs.folder import WEIGHTS, Run
+from atari_dqn.runs.folder import WEIGHTS, Run, user_path
 from atari_dqn.runs.models import read_model
 from atari_dqn.seeding import Stream
 from atari_dqn.settings import Config, Custom
 from atari_dqn.settings.checks import check_settings
+from atari_dqn.settings.config import DEFAULT_EPISODES
+from atari_dqn.settings.protocol import time_limit
 from atari_dqn.settings.resolve import with_custom
 from atari_dqn.settings.values import parse_setting
 
@@ -37,7 +39,7 @@ def load(
     env: Callable[..., gym.Env] | None = None,
 ) -> Policy:
     """The policy in a run's folder (its "best" weights, or its "last"), a model file or an exported folder."""
-    path = path.path if isinstance(path, Run) else Path(path).expanduser()
+    path = path.path if isinstance(path, Run) else user_path(path)
     if weights not in (None, *WEIGHTS):
         raise UserError(f"weights must be best or last, not {weights!r}.")
     if isinstance(env, gym.Env):
@@ -58,7 +60,7 @@ def load(
 
 def evaluate(
     policy: str | Path | Run | Policy,
-    episodes: int = 30,
+    episodes: int = DEFAULT_EPISODES,
     seed: int = 0,
     *,
     weights: str | None = None,
@@ -84,26 +86,27 @@ def evaluate(
     config = with_custom(policy.config, policy.config.custom, needed=("env",))
     model = replace(policy.model, config=_with_protocol(config, protocol))
     if video is not None:
-        check_video(Path(video).expanduser(), model.config)
+        check_video(user_path(video), model.config)
     with progress_bar("playing", episodes) as advance:
         result = score(model, episodes, seed, Stream.FRESH_EVALUATION, usable_cores(cores), advance)
     if on_scored:
         on_scored(result)
     if video is not None:
-        record(model, result.games[0], Path(video).expanduser(), inspect)
+        record(model, result.games[0], user_path(video), inspect)
     return result
 
 
 def _with_protocol(config: Config, changes: dict[str, Any]) -> Config:
-    for name in changes.keys() - CHANGEABLE.keys():
+    if unknown := changes.keys() - CHANGEABLE.keys():
+        name = min(unknown)
         raise UserError(f"an evaluation has no {name!r}. {suggest(name, CHANGEABLE, 'See docs/evaluation.md.')}")
     # A model stores no budget, and training's frame cap plays no part here: neither should trip the checks.
     own = replace(config, steps=1, max_frames=0)
     changed = replace(own, **{CHANGEABLE[name]: _parse(name, CHANGEABLE[name], v) for name, v in changes.items()})
     kind = "atari" if config.game in atari_roms() else "discrete" if config.learner == "tabular" else "vector"
     check_settings(changed, own, kind)
-    limit = gym.registry[config.game].max_episode_steps if config.game in gym.registry else None
-    if limit and not config.custom.env and limit < changed.eval_max_frames != own.eval_max_frames:
+    limit, cap = time_limit(config), changed.eval_max_frames
+    if limit and cap > limit and cap != own.eval_max_frames:
         raise UserError(f"{config.game} ends its own games after {limit} frames. Set --max-frames to that or less.")
     return changed
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 import torch
 
-from atari_dqn.games import short_name
+from atari_dqn.evaluation.policy import action_names
 from atari_dqn.runs.models import Model
 
 HEIGHT, WIDTH, MARGIN = 630, 720, 16  # pixels
@@ -16,17 +16,13 @@ LEFT, RIGHT = MARGIN, 376  # the two columns
 COLUMN = WIDTH - MARGIN - RIGHT
 HISTORY = 300  # steps
 BACKGROUND, TEXT, DIM, ACCENT = (24, 24, 28), (230, 230, 230), (110, 115, 130), (255, 170, 50)
-ACTION_NAMES = {  # from Gymnasium's documentation, as these environments do not give them
-    "CartPole": ("LEFT", "RIGHT"),
-    "FrozenLake": ("LEFT", "DOWN", "RIGHT", "UP"),
-    "LunarLander": ("NOOP", "LEFT ENGINE", "MAIN ENGINE", "RIGHT ENGINE"),
-}
+BAR = 140  # pixels, at the longest
 
 
 class Inspector:
     def __init__(self, model: Model) -> None:
         self._model = model
-        self._names = ACTION_NAMES.get(short_name(model.config.game), model.spaces.actions)
+        self._names = action_names(model)
         self._history: deque[float] = deque(maxlen=HISTORY)
         self._steps = 0
         self._blank = np.full((HEIGHT, WIDTH, 3), BACKGROUND, np.uint8)
@@ -55,11 +51,13 @@ class Inspector:
             self._images(observation, saliency)
         elif observation.ndim == 1:
             shown = [f"x[{index}]" for index in range(min(len(observation), 12))]
-            self._bars("What the network sees", shown, observation, LEFT, 52, 170)
-            self._bars("Saliency: gradient of the best value", shown, saliency, RIGHT, 52, 170)
+            inputs, saliency = observation[: len(shown)], saliency[: len(shown)]
+            self._bars("What the network sees", shown, inputs, 0.5, 0.5 + _shares(inputs) / 2, (LEFT, 52, 170))
+            self._bars("Saliency: gradient of the best value", shown, saliency, 0, _shares(saliency), (RIGHT, 52, 170))
         else:
             self._text(f"The table looks up state {observation}", LEFT, 52)
-        self._bars("Q-values, and the action played", self._names, values, LEFT, 262, 344, action)
+        ends = _shares(values - values.min())  # from zero, values this close would look alike
+        self._bars("Q-values, and the action played", self._names, values, 0, ends, (LEFT, 262, 344), action)
         self._curve(*((530, 84) if observation.ndim == 3 else (262, 344)))
 
     def _images(self, stack: np.ndarray, saliency: np.ndarray) -> None:
@@ -78,19 +76,29 @@ class Inspector:
         self._panel[y : y + size, x : x + size] = np.atleast_3d(tile)
 
     def _bars(
-        self, title: str, names: Sequence[str], values: np.ndarray, x: int, y: int, height: int, marked: int = -1
+        self,
+        title: str,
+        names: Sequence[str],
+        values: np.ndarray,
+        start: float,
+        ends: np.ndarray,
+        place: tuple[int, int, int],
+        marked: int = -1,
     ) -> None:
+        """Bars run from an axis at `start` to their `ends`, both as shares of the room."""
+        x, y, height = place
         self._text(title, x, y)
         row = min(28, height / len(names))
         size = min(0.45, row / 36)
-        lengths = 4 + 136 * (values - values.min()) / (np.ptp(values) or 1)
+        axis, *tips = (x + 188 + round(BAR * share) for share in np.nan_to_num([start, *ends]))
         for index, name in enumerate(names):
             base = round(y + 4 + row * (index + 1))
             colour = ACCENT if index == marked else TEXT
             self._text(name, x, base, colour, size)
             self._text(f"{values[index]:.4g}", x + 118, base, colour, size)
-            corners = (x + 188, base - round(row / 2)), (x + 188 + int(np.nan_to_num(lengths[index])), base)
+            corners = (axis, base - round(row / 2)), (tips[index], base)
             cv2.rectangle(self._panel, *corners, ACCENT if index == marked else DIM, cv2.FILLED)
+        cv2.line(self._panel, (axis, y + 10), (axis, base + 4), TEXT)
 
     def _curve(self, y: int, height: int) -> None:
         history = np.nan_to_num(self._history)
@@ -103,6 +111,11 @@ class Inspector:
 
     def _text(self, text: str, x: int, y: int, colour: tuple[int, int, int] = TEXT, size: float = 0.5) -> None:
         cv2.putText(self._panel, text, (x, y), cv2.FONT_HERSHEY_SIMPLEX, size, colour, 1, cv2.LINE_AA)
+
+
+def _shares(values: np.ndarray) -> np.ndarray:
+    """Of the largest size among them."""
+    return values / (np.abs(values).max() or 1)
 
 
 def values_and_saliency(model: Model, observation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

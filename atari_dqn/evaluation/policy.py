@@ -10,8 +10,19 @@ import torch
 from atari_dqn.errors import UserError
 from atari_dqn.evaluation.raw_frames import RawFrames
 from atari_dqn.exploration import epsilon_greedy
+from atari_dqn.games import short_name
 from atari_dqn.runs.models import Model
 from atari_dqn.settings.values import parse_setting
+
+ACTION_NAMES = {  # from Gymnasium's documentation, as these environments do not give them
+    "CartPole": ("LEFT", "RIGHT"),
+    "FrozenLake": ("LEFT", "DOWN", "RIGHT", "UP"),
+    "LunarLander": ("NOOP", "LEFT ENGINE", "MAIN ENGINE", "RIGHT ENGINE"),
+}
+
+
+def action_names(model: Model) -> tuple[str, ...]:
+    return ACTION_NAMES.get(short_name(model.config.game), model.spaces.actions)
 
 
 class Policy:
@@ -23,7 +34,7 @@ class Policy:
     def __init__(self, model: Model) -> None:
         self.model = model
         self.config, self.network = model.config, model.network
-        self.observation_shape, self.action_names = model.spaces.shape, model.spaces.actions
+        self.observation_shape, self.action_names = model.spaces.shape, action_names(model)
         self._random = np.random.default_rng()
         self._frameskip: int | None = None
         self._raw: RawFrames | None = None
@@ -39,6 +50,8 @@ class Policy:
 
     def act(self, observation: Any, info: Mapping[str, Any] | None = None, *, epsilon: float = 0.0) -> Any:
         """An action's number, or an array of them for a batch. With a raw frame, pass the environment's `info`."""
+        if info is not None and not isinstance(info, Mapping):
+            raise UserError(f"info must be the environment's dict, not {info!r:.40}. To explore, pass epsilon=...")
         if not 0 <= epsilon <= 1:
             raise UserError(f"epsilon must be between 0 and 1, not {epsilon}.")
         array = _as_array(observation)

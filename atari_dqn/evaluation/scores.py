@@ -10,8 +10,7 @@ from typing import Any
 from atari_dqn.evaluation.games import Game, play_games
 from atari_dqn.runs.models import Model
 from atari_dqn.seeding import Stream, draw_seed, generator
-
-PROTOCOL = ("sticky_actions", "noop_max", "mode", "difficulty", "frame_skip", "fire_on_reset", "fire_after_life")
+from atari_dqn.settings.protocol import evaluation_protocol
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,7 @@ class Evaluation:
 
     @property
     def protocol(self) -> dict[str, Any]:
-        config = self.model.config
-        shared = {name: getattr(config, name) for name in PROTOCOL}
-        return {"epsilon": config.eval_epsilon, "max_frames": config.eval_max_frames, **shared}
+        return evaluation_protocol(self.model.config)
 
     def to_dict(self) -> dict[str, Any]:
         return {

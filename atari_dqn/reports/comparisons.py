@@ -4,6 +4,8 @@ import statistics
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import gymnasium as gym
+
 from atari_dqn.games import atari_roms
 from atari_dqn.reports.aggregates import Estimate, aggregate
 from atari_dqn.reports.logs import Logs
@@ -22,6 +24,7 @@ class Score:
     frames: int | None = None  # the median over seeds
     human_normalised: float | None = None
     runs: dict[str, float] = field(default_factory=dict)  # each seed's score, by folder
+    episodes: dict[str, int] = field(default_factory=dict)  # the number of games behind each of those
     notes: list[str] = field(default_factory=list)
 
 
@@ -30,6 +33,7 @@ class Column:
     agent: str
     published: bool
     scores: dict[str, Score]  # by game
+    training: dict[str, Score] = field(default_factory=dict)  # outside Atari, of the last training games
 
 
 @dataclass
@@ -37,6 +41,7 @@ class Aggregate:
     agent: str
     published: bool
     games: list[str]
+    frames: int  # the median over games
     estimates: dict[str, Estimate]
     notes: list[str]
 
@@ -50,29 +55,49 @@ class Comparison:
     aggregates: list[Aggregate]
     at_equal_frames: bool = False
     sources: list[str] = field(default_factory=list)
+    thresholds: dict[str, float | None] = field(default_factory=dict)  # at which Gymnasium counts a game as solved
 
 
 def compare(study: Study, chosen: list[Agent], games: list[str]) -> list[Comparison]:
-    """Without `chosen` agents, the runs' presets choose. `games` narrows a report that has no runs."""
+    """Without `chosen` agents, the runs' presets choose. Each of `games` gets a row, with or without a score."""
+    games = sorted({*study.games, *games})
     if not study.variants:
-        published = [_atari({}, group, games) for group in _by_protocol(chosen or list(agents().values()))]
-        return [comparison for comparison in published if comparison.games]
+        groups = _by_protocol(chosen or list(agents().values()))
+        return [_atari({}, group, games) for group in groups if not games or _covers(group, games)]
     comparisons = []
-    if atari := _only(study.variants, atari=True):
-        presets = [seeds[0].config.preset for by_game in atari.values() for seeds in by_game.values()]
-        groups = _by_protocol(chosen or agents_for_presets(dict.fromkeys(presets)))
-        played = games_of(atari)
-        relevant = [group for group in groups if any(game in agent.scores for agent in group for game in played)]
-        comparisons += [_atari(atari, group, played) for group in (groups if chosen else relevant or groups[:1])]
-    if others := _only(study.variants, atari=False):
-        columns = [_column(name, by_game, dict.fromkeys(by_game, Target("last"))) for name, by_game in others.items()]
-        comparisons.append(Comparison(OWN_PROTOCOL, games_of(others), {}, columns, []))
+    if atari_games := [game for game in games if game in atari_roms()]:
+        variants = _only(study.variants, atari_games)
+        presets = [seeds[0].config.preset for by_game in variants.values() for seeds in by_game.values()]
+        groups = _by_protocol(chosen or agents_for_presets(dict.fromkeys(presets or ["dqn"])))
+        relevant = [group for group in groups if _covers(group, atari_games)]
+        comparisons += [
+            _atari(variants, group, atari_games) for group in (groups if chosen else relevant or groups[:1])
+        ]
+    if other_games := [game for game in games if game not in atari_roms()]:
+        comparisons.append(_outside_atari(_only(study.variants, other_games), other_games))
     return comparisons
 
 
-def _only(variants: Variants, atari: bool) -> Variants:
-    kept = {name: {g: s for g, s in games.items() if (g in atari_roms()) == atari} for name, games in variants.items()}
-    return {name: games for name, games in kept.items() if games}
+def _covers(group: tuple[Agent, ...], games: list[str]) -> bool:
+    return any(game in agent.scores for agent in group for game in games)
+
+
+def _only(variants: Variants, games: list[str]) -> Variants:
+    """The variants that play any of these games. If none does, all stay, to be shown as missing."""
+    kept = {name: {g: seeds for g, seeds in by_game.items() if g in games} for name, by_game in variants.items()}
+    return {name: by_game for name, by_game in kept.items() if by_game} or kept
+
+
+def _outside_atari(variants: Variants, games: list[str]) -> Comparison:
+    unplayed: dict[str, list[Logs]] = {game: [] for game in set(games).difference(games_of(variants))}
+    columns = []
+    for name, by_game in variants.items():
+        last, training = (
+            _column(name, by_game | unplayed, dict.fromkeys(games, Target(way))).scores for way in ("last", "training")
+        )
+        columns.append(Column(name, False, last, training))
+    thresholds = {game: gym.registry[game].reward_threshold if game in gym.registry else None for game in games}
+    return Comparison(OWN_PROTOCOL, games, {}, columns, [], thresholds=thresholds)
 
 
 def _by_protocol(chosen: list[Agent]) -> list[tuple[Agent, ...]]:
@@ -82,8 +107,7 @@ def _by_protocol(chosen: list[Agent]) -> list[tuple[Agent, ...]]:
 
 def _atari(variants: Variants, group: tuple[Agent, ...], games: list[str]) -> Comparison:
     protocol = group[0].protocol
-    if not variants:
-        games = sorted({game for agent in group for game in agent.scores if game in games or not games})
+    games = games or sorted({game for agent in group for game in agent.scores})
     targets = {game: _target(game, variants, group) for game in games}
     columns = [_column(name, by_game, targets) for name, by_game in variants.items()]
     for agent in group:
@@ -106,12 +130,17 @@ def _atari(variants: Variants, group: tuple[Agent, ...], games: list[str]) -> Co
 
 
 def _target(game: str, variants: Variants, group: tuple[Agent, ...]) -> Target:
-    """Where there are published curves, the last point of them that every run of the game has reached."""
+    """Where there are published curves, the last point of them that every run of the game has reached.
+
+    For a game without a run, all the other runs decide.
+    """
     first = group[0]  # the agents of one protocol share their budget and their curves' frames
     frames = next(iter(first.scores.values())).frames
     if first.curves and variants:
         points = [point.frames for point in next(iter(first.curves.values()))]
-        reached = [logs.frames for by_game in variants.values() for logs in by_game.get(game, [])]
+        played = games_of(variants)
+        deciding = [game] if game in played else played
+        reached = [logs.frames for by_game in variants.values() for each in deciding for logs in by_game.get(each, [])]
         least = min((each for each in reached if _reaches(each, points[0])), default=0)
         frames = max((point for point in points if _reaches(least, point)), default=points[0])
     return Target(first.protocol.measure, group, frames, bool(first.curves))
@@ -126,7 +155,7 @@ def _column(name: str, by_game: dict[str, list[Logs]], targets: dict[str, Target
     scores = {}
     unequal: dict[int, dict[str, list[int]]] = defaultdict(dict)
     for game, seeds in sorted(by_game.items()):
-        scores[game], frames = score_seeds(seeds, targets[game])
+        scores[game], frames = _score_seeds(seeds, targets[game])
         wanted = targets[game].frames
         if wanted and not all(same_frames(each, wanted) for each in frames):
             unequal[wanted][game] = frames
@@ -137,15 +166,16 @@ def _column(name: str, by_game: dict[str, list[Logs]], targets: dict[str, Target
     return Column(name, False, scores)
 
 
-def score_seeds(seeds: list[Logs], target: Target) -> tuple[Score, list[int]]:
+def _score_seeds(seeds: list[Logs], target: Target) -> tuple[Score, list[int]]:
     """The seeds' pooled score, and the frames at which each was measured."""
     score, frames = Score(), []
     for logs in seeds:
         if found := measure(logs, target):
-            score.runs[str(logs.path)] = found.score
+            score.runs[str(logs.path)], score.episodes[str(logs.path)] = found.score, found.games
             frames.append(found.frames)
             score.notes += [*mismatches(found.settings, target.agents), *found.caveats]
-            score.notes += ["Includes a run that has not finished."] * (logs.status != "finished")
+            if logs.status != "finished":
+                score.notes.append("Includes a run that has not finished.")
             if (
                 not target.on_curve
                 and same_frames(found.frames, target.frames)
@@ -178,5 +208,9 @@ def _aggregates(columns: list[Column], anchors: dict[str, Baseline]) -> list[Agg
                 del estimates["iqm"]  # it needs each seed's score
             elif len(set(map(len, seeds))) > 1:
                 notes.append("Games have unequal numbers of seeds, so those with more weigh more in the IQM.")
-            found.append(Aggregate(column.agent, column.published, list(subset), estimates, notes))
+            frames = [score.frames or 0 for score in scores.values()]
+            if not same_frames(min(frames), max(frames)):
+                notes.append(f"Its games were scored at unequal frames, {show_span(frames)}.")
+            median = round(statistics.median(frames))
+            found.append(Aggregate(column.agent, column.published, list(subset), median, estimates, notes))
     return found

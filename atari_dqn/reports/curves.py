@@ -63,10 +63,11 @@ def draw_curves(runs: list[Run], path: Path) -> None:
 
 
 def render_curves(study: Study, file_type: str, plot: Plot, chosen: list[Agent], games: list[str]) -> bytes:
-    """`games` narrows a figure that has no runs."""
+    """Each of `games` gets a panel, with or without a curve."""
     behind = _curves_behind(study, plot, chosen)
-    games = study.games or sorted({game for agent in behind for game in agent.curves if game in games or not games})
-    if not games:
+    published = {game for agent in behind for game in agent.curves}
+    games = sorted({*study.games, *games} or published)
+    if not study.variants and published.isdisjoint(games):
         raise UserError("there is nothing to draw: no published curve fits this choice. Name a folder of runs.")
     picture = io.BytesIO()
     # A bare Figure needs no display, and leaves pyplot's backend alone.
@@ -113,15 +114,23 @@ def _draw(study: Study, games: list[str], plot: Plot, behind: list[Agent]) -> Fi
 
     counts = {name: n for name, n in counts.items() if n}
     entries = {f"{name} ({_seed_count(n)})": Line2D([], [], color=colours[name], lw=2) for name, n in counts.items()}
-    caption = ["Solid: predicted. Dashed: realised."] * (plot.kind == "values")
-    caption += ["Line: mean over seeds. Band: lowest to highest seed."] * any(max(n) > 1 for n in counts.values())
-    caption += ["Thin line: stopped seeds keep their last value."] * uneven
-    _add_footer(figure, entries | published_legend, " ".join(caption), across, down)
+    runs = [logs for by_game in study.variants.values() for seeds in by_game.values() for logs in seeds]
+    applies = {
+        "Solid: predicted. Dashed: realised.": plot.kind == "values",
+        "Line: mean over seeds. Band: lowest to highest seed.": any(max(n) > 1 for n in counts.values()),
+        "Thin line: stopped seeds keep their last value.": uneven,
+        f"Smoothed over {FEWEST_GAMES} games, then {BINS} stretches a run.": any(_is_smoothed(x, plot) for x in runs),
+    }
+    _add_footer(figure, entries | published_legend, " ".join(filter(applies.get, applies)), across, down)
     return figure
 
 
 def _seed_count(counts: list[int]) -> str:
     return plural(counts[0], "seed") if len(set(counts)) == 1 else f"{show_span(counts)} seeds"
+
+
+def _is_smoothed(logs: Logs, plot: Plot) -> bool:
+    return plot.kind == "training" and len(logs.episodes) > BINS
 
 
 def _series(logs: Logs, plot: Plot, column: str) -> Series:
@@ -130,7 +139,7 @@ def _series(logs: Logs, plot: Plot, column: str) -> Series:
     if plot.x == "episodes":
         rows = np.arange(1, len(x) + 1) if plot.kind == "training" else logs.episodes["step"].searchsorted(x, "right")
         x = rows * logs.games_per_row
-    if plot.kind != "training" or len(x) <= BINS:
+    if not _is_smoothed(logs, plot):
         return x, y
     y = pd.Series(y).rolling(FEWEST_GAMES, min_periods=1, center=True).mean().to_numpy()
     bins = np.ceil(x * BINS / max(1, x.max())).astype(int).clip(0)
@@ -151,7 +160,8 @@ def _draw_seeds(axes: Axes, seeds: list[Series], colour: str, line: str) -> bool
     if uneven:
         axes.plot(grid[grid >= min(ends)], ys.mean(0)[grid >= min(ends)], line, color=colour, linewidth=0.9, zorder=3)
     if len(seeds) > 1:
-        axes.fill_between(grid, ys.min(0), ys.max(0), color=colour, alpha=0.12, linewidth=0, zorder=2)
+        band = ys[:, grid <= min(ends)]
+        axes.fill_between(grid[grid <= min(ends)], band.min(0), band.max(0), color=colour, alpha=0.12, lw=0, zorder=2)
     return uneven
 
 
@@ -172,9 +182,9 @@ def _draw_published(axes: Axes, agent: Agent, game: str, plot: Plot, end: float,
 
 
 def _label_axes(axes: Axes, plot: Plot, end: float, first_in_row: bool, last_in_column: bool) -> None:
-    axes.set(xlabel=X_LABELS[plot.x] * last_in_column, ylabel=Y_LABELS[plot.kind] * first_in_row)
+    axes.set(xlabel=X_LABELS[plot.x] if last_in_column else "", ylabel=Y_LABELS[plot.kind] if first_in_row else "")
     if not axes.lines:
-        axes.text(0.5, 0.5, "Nothing recorded yet", color="0.4", ha="center", transform=axes.transAxes)
+        axes.text(0.5, 0.5, "Nothing recorded", color="0.4", ha="center", transform=axes.transAxes)
         axes.set(xticks=[], yticks=[])
         return
     axes.set_xlim(0, 1.02 * max(end, axes.dataLim.x1, 1))

@@ -4,7 +4,7 @@ import base64
 import csv
 import io
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,14 @@ from typing import Any
 import jinja2
 import rich.box
 import rich.table
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from atari_dqn.errors import UserError
+from atari_dqn.games import atari_roms
 from atari_dqn.reports import escaping
-from atari_dqn.reports.comparisons import Comparison, compare
+from atari_dqn.reports.comparisons import OWN_PROTOCOL, Comparison, Score, compare
 from atari_dqn.reports.published import Agent
 from atari_dqn.reports.tables import Cell, Table, lay_out
 from atari_dqn.reports.variants import group_runs
@@ -25,7 +27,7 @@ from atari_dqn.reports.words import show_game
 from atari_dqn.runs.folder import VIDEO, Run
 
 JSON_FORMAT = 1
-CSV_COLUMNS = "protocol,agent,published,game,statistic,value,sd,low,high,human_normalised,seeds,frames,notes"
+CSV_COLUMNS = "protocol,agent,published,game,statistic,value,sd,low,high,human_normalised,seeds,episodes,frames,notes"
 MOST_VIDEO_BYTES = 50_000_000
 UNLIMITED_WIDTH = 10_000  # characters
 
@@ -33,6 +35,8 @@ UNLIMITED_WIDTH = 10_000  # characters
 class Report:
     def __init__(self, runs: list[Run], agents: Sequence[Agent] = (), games: Sequence[str] = ()) -> None:
         self.study, self.agents, self.games = group_runs(runs), list(agents), list(games)
+        if agents and runs and atari_roms().keys().isdisjoint([*self.study.games, *games]):
+            raise UserError("published scores are all of Atari games, and these runs play none. Leave --compare out.")
 
     @cached_property
     def comparisons(self) -> list[Comparison]:
@@ -55,9 +59,10 @@ def print_tables(report: Report, console: Console) -> None:
     for table in report.tables:
         grid = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
         rows = [[_terminal_cell(cell) for cell in row] for row in table.rows]
-        for index, heading in enumerate(map(_terminal_cell, table.header)):
+        for index, cell in enumerate(table.header):
+            heading = _terminal_cell(Cell("\n".join(table.heading_lines(index)), cell.marks))
             # Headings may wrap, but a number that was cut or folded could be misread.
-            width = max(text.cell_len for text in [*heading.split(" "), *(row[index] for row in rows)])
+            width = max(map(cell_len, [*heading.plain.split(), *(row[index].plain for row in rows)]))
             grid.add_column(heading, justify="left" if index < table.name_columns else "right", width=width)
         for row in rows:
             grid.add_row(*row)
@@ -132,28 +137,32 @@ def to_csv(report: Report) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, CSV_COLUMNS.split(","), lineterminator="\n")
     writer.writeheader()
-
-    def write(agent: str, published: bool, game: str, notes: list[str], statistic: str, **numbers: Any) -> None:
-        row = {"protocol": each.protocol.name, "agent": agent, "published": published, "game": game}
-        row |= {"statistic": statistic, "notes": " ".join(notes), **numbers}
-        writer.writerow({key: escaping.spreadsheet(value) for key, value in row.items()})
-
-    for each in report.comparisons:
-        for game, baseline in each.baselines.items():
-            for agent, value in baseline._asdict().items():
-                write(agent, True, game, [f"{each.protocol.baseline}."], "score", value=value)
-        for column in each.columns:
-            for game in each.games:
-                if score := column.scores.get(game):
-                    numbers = {"value": score.mean, "sd": score.sd, "human_normalised": score.human_normalised}
-                    numbers |= {"seeds": len(score.runs) or None, "frames": score.frames}
-                    write(column.agent, column.published, game, score.notes, "score", **numbers)
-                elif each.baselines:
-                    write(column.agent, column.published, game, [], "score")
-        for row in each.aggregates:
-            for statistic, estimate in row.estimates.items():
-                write(row.agent, row.published, " ".join(row.games), row.notes, statistic, **estimate._asdict())
+    for comparison in report.comparisons:
+        for row in _csv_rows(comparison):
+            row |= {"protocol": comparison.protocol.name, "notes": " ".join(row.get("notes", []))}
+            writer.writerow({key: escaping.spreadsheet(value) for key, value in row.items()})
     return text.getvalue()
+
+
+def _csv_rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
+    for game, baseline in comparison.baselines.items():
+        for agent, value in baseline._asdict().items():
+            row = {"agent": agent, "published": True, "game": game, "statistic": "score", "value": value}
+            yield row | {"notes": [f"{comparison.protocol.baseline}."]}
+    for game, value in comparison.thresholds.items():
+        yield {"agent": "gymnasium", "published": True, "game": game, "statistic": "threshold", "value": value}
+    for column in comparison.columns:
+        missing = {} if comparison.protocol is OWN_PROTOCOL else dict.fromkeys(comparison.games, Score())
+        for statistic, scores in [("score", missing | column.scores), ("training", column.training)]:
+            for game, score in scores.items():
+                row = {"agent": column.agent, "published": column.published, "game": game, "statistic": statistic}
+                row |= {"value": score.mean, "sd": score.sd, "human_normalised": score.human_normalised}
+                row |= {"seeds": len(score.runs) or None, "episodes": sum(score.episodes.values()) or None}
+                yield row | {"frames": score.frames, "notes": score.notes}
+    for each in comparison.aggregates:
+        row = {"agent": each.agent, "published": each.published, "game": " ".join(each.games)}
+        for statistic, estimate in each.estimates.items():
+            yield row | {"statistic": statistic, "frames": each.frames, "notes": each.notes} | estimate._asdict()
 
 
 TEXT = {"terminal": to_text, "markdown": to_markdown, "csv": to_csv, "latex": to_latex, "json": to_json}

@@ -10,18 +10,18 @@ import pandas as pd
 
 from atari_dqn.errors import UserError
 from atari_dqn.runs.folder import EPISODES, EVALUATED, EVALUATIONS, FINAL_EVALUATION, SUMMARY, VALUES, Run, read_json
-
-SHARED_SETTINGS = ("sticky_actions", "noop_max", "mode", "difficulty", "frame_skip", "fire_on_reset", "fire_after_life")
+from atari_dqn.settings.protocol import evaluation_protocol
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class StoredEvaluation:
     weights: str
     step: int
     frames: int
     mean: float
     games: int
     settings: dict[str, Any]
+    closing: bool
 
 
 class Logs:
@@ -42,23 +42,24 @@ class Logs:
 
     @cached_property
     def periodic(self) -> pd.DataFrame:
-        """The mean score of each periodic evaluation."""
+        """The mean score of each periodic evaluation, and its number of games."""
         games = self._read_table(EVALUATIONS, ["step", "frames", "score"])
-        return games.groupby(["step", "frames"], as_index=False).mean()
+        return games.groupby(["step", "frames"], as_index=False).agg(score=("score", "mean"), games=("score", "size"))
 
     @cached_property
     def values(self) -> pd.DataFrame:
         return self._read_table(VALUES, ["step", "frames", "predicted", "realised"])
 
     @cached_property
-    def evaluations(self) -> list[Evaluation]:
-        """The closing evaluation and those made by `evaluate`, all on fresh seeds."""
+    def evaluations(self) -> list[StoredEvaluation]:
+        """Those made by `evaluate`, then the closing one."""
         found = []
-        for path in [*self.path.glob(FINAL_EVALUATION), *sorted(self.path.glob(f"{EVALUATED}/[!.]*.json"))]:
-            stored = read_json(path)
+        for path in [*sorted(self.path.glob(f"{EVALUATED}/[!.]*.json")), *self.path.glob(FINAL_EVALUATION)]:
+            stored, closing = read_json(path), path.parent == self.path
             try:
                 numbers = int(stored["step"]), int(stored["frames"]), float(stored["mean"]), len(stored["scores"])
-                found.append(Evaluation(stored["weights"], *numbers, self.settings(**stored["protocol"])))
+                settings = self.settings() if closing else self.settings(**stored["protocol"])
+                found.append(StoredEvaluation(stored["weights"], *numbers, settings, closing))
             except (KeyError, TypeError, ValueError) as error:
                 raise self._damaged(str(path.relative_to(self.path)), error) from None
         return found
@@ -70,8 +71,7 @@ class Logs:
 
     def settings(self, **changed: Any) -> dict[str, Any]:
         """The protocol of the run's own evaluations, with any changes."""
-        own = {"epsilon": self.config.eval_epsilon, "max_frames": self.config.eval_max_frames}
-        settings = own | {name: getattr(self.config, name) for name in SHARED_SETTINGS} | changed
+        settings = evaluation_protocol(self.config, **changed)
         return {name: "default" if value is None else value for name, value in settings.items()}
 
     def _read_table(self, name: str, columns: list[str]) -> pd.DataFrame:

@@ -5,9 +5,10 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
-from atari_dqn.reports.logs import Evaluation, Logs
+from atari_dqn.reports.logs import Logs, StoredEvaluation
 from atari_dqn.reports.published import Agent
 from atari_dqn.reports.words import show_count
+from atari_dqn.settings.config import DEFAULT_EPISODES
 from atari_dqn.settings.values import show
 
 LAST_GAMES = 100
@@ -40,6 +41,7 @@ class Target:
 class Measurement:
     score: float
     frames: int
+    games: int
     settings: dict[str, Any]
     caveats: tuple[str, ...] = ()
 
@@ -82,32 +84,36 @@ def _show(key: str, value: Any) -> str:
     return ("yes" if value else "no") if isinstance(value, bool) else show(value)
 
 
-def _usable(logs: Logs, target: Target) -> list[Evaluation]:
-    """Stored evaluations, likest first. One whose protocol is neither the run's nor the target's was an experiment."""
+def _usable(logs: Logs, target: Target) -> list[StoredEvaluation]:
+    """Likest first. One of few games, or with a setting that is neither the run's nor the target's, was a trial."""
     allowed = [logs.settings(), *(agent.settings for agent in target.agents)]
     usable = [
         each
         for each in logs.evaluations
-        if all(any(settings.get(key) == each.settings[key] for settings in allowed) for key in SETTING_NAMES)
+        if each.games >= min(logs.config.eval_episodes, DEFAULT_EPISODES)
+        and all(any(settings.get(key) == each.settings.get(key) for settings in allowed) for key in SETTING_NAMES)
     ]
     return sorted(usable, key=lambda each: (len(mismatches(each.settings, target.agents)), -each.games))
 
 
 def _best_weights(logs: Logs, target: Target) -> Measurement | None:
+    """The games that chose the best weights are no retest of them."""
     if logs.best is None:
         return None
-    step, periodic_mean = logs.best
+    step, highest = logs.best
+    chooser = next((x for x in logs.evaluations if x.closing and (x.step, x.mean) == logs.best), None)
     for each in _usable(logs, target):
-        if each.step == step or (each.weights == "best" and each.step > step):
-            return Measurement(each.mean, logs.frames, each.settings)
-    caveat = "Highest periodic evaluation, which is biased upward. The evaluate command retests the best weights."
-    return Measurement(periodic_mean, logs.frames, logs.settings(), (caveat,))
+        if each is not chooser and (each.step == step or (each.weights == "best" and each.step > step)):
+            return Measurement(each.mean, logs.frames, each.games, each.settings)
+    games = chooser.games if chooser else int(logs.periodic["games"][logs.periodic["step"] == step].sum())
+    caveat = "Highest evaluation in training, which is biased upward. The evaluate command retests the best weights."
+    return Measurement(highest, logs.frames, games or logs.config.eval_episodes, logs.settings(), (caveat,))
 
 
 def _last_weights(logs: Logs, target: Target) -> Measurement | None:
-    fresh = [Measurement(x.mean, x.frames, x.settings) for x in _usable(logs, target) if x.weights == "last"]
-    own = logs.settings()
-    periodic = [Measurement(score, int(frames), own) for frames, score in logs.periodic[["frames", "score"]].to_numpy()]
+    fresh = [Measurement(x.mean, x.frames, x.games, x.settings) for x in _usable(logs, target) if x.weights == "last"]
+    own, rows = logs.settings(), logs.periodic[["score", "frames", "games"]].to_numpy().tolist()
+    periodic = [Measurement(score, int(frames), int(games), own) for score, frames, games in rows]
     wanted = target.frames
     if wanted and (alike := [each for each in fresh + periodic if same_frames(each.frames, wanted)]):
         return min(alike, key=lambda each: abs(each.frames - wanted))
@@ -127,9 +133,11 @@ def _training_games(logs: Logs, target: Target) -> Measurement | None:
     if games.empty:
         return None
     config = logs.config
-    caveats = ["The log of training games was thinned, so this is a sample of them."] * (logs.games_per_row > 1.1)
+    caveats = []
+    if logs.games_per_row > 1.1:
+        caveats.append("The log of training games was thinned, so this is a sample of them.")
     steps = logs.steps * end / max(1, logs.frames)
     if config.epsilon_schedule == "linear" and steps < config.random_steps + config.epsilon_steps:
         caveats.append(f"Epsilon was still falling: it takes {show_count(config.epsilon_steps)} steps to settle.")
     settings = logs.settings(epsilon=config.epsilon_end, max_frames=config.max_frames)
-    return Measurement(float(games["score"].mean()), end, settings, tuple(caveats))
+    return Measurement(float(games["score"].mean()), end, len(games), settings, tuple(caveats))

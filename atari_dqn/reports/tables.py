@@ -1,17 +1,18 @@
 """Lays comparisons out as tables of plain text with footnotes, ready for any format."""
 
+import re
 from dataclasses import dataclass, field
 from itertools import groupby
 
-import gymnasium as gym
-
 from atari_dqn.reports.aggregates import STATISTICS, Estimate
-from atari_dqn.reports.comparisons import OWN_PROTOCOL, Column, Comparison, Score, score_seeds
-from atari_dqn.reports.measures import LAST_GAMES, Target
+from atari_dqn.reports.comparisons import OWN_PROTOCOL, Column, Comparison, Score
+from atari_dqn.reports.measures import LAST_GAMES
 from atari_dqn.reports.variants import Study
 from atari_dqn.reports.words import MISSING, plural, show_count, show_game, show_score, show_span
 
 MOST_GAMES_NAMED = 10
+NARROWEST_HEADING = 8  # characters
+MOST_GAME_COUNTS = 3  # footnotes of that kind in one column
 PINBALL_NOTE = "Random play on VideoPinball counts as 16,256.9. Papers that take it as 0 print other means."
 
 
@@ -32,7 +33,20 @@ class Table:
 
     def noted(self, text: str, notes: list[str]) -> Cell:
         self.notes += [note for note in notes if note not in self.notes]
-        return Cell(text, ",".join(map(str, sorted(self.notes.index(note) + 1 for note in notes))))
+        numbers = sorted(self.notes.index(note) + 1 for note in notes)
+        stretches = [[str(n) for _, n in each] for _, each in groupby(enumerate(numbers), lambda x: x[1] - x[0])]
+        return Cell(text, ",".join(f"{ns[0]}-{ns[-1]}" if len(ns) > 2 else ",".join(ns) for ns in stretches))
+
+    def heading_lines(self, index: int) -> list[str]:
+        """A heading breaks at spaces and at the joins in a variant's name, so that it seldom widens its column."""
+        words = re.split(r"(?<= )|(?<=\w{3}_)|(?<=\w-)(?=[A-Za-z])", self.header[index].text)
+        width = max(NARROWEST_HEADING, *map(len, [*words, *(row[index].text for row in self.rows)]))
+        lines = [""]
+        for word in words:
+            if len(lines[-1] + word) > width:
+                lines.append("")
+            lines[-1] += word
+        return [line.strip() for line in lines]
 
 
 def lay_out(comparisons: list[Comparison], study: Study) -> list[Table]:
@@ -71,15 +85,24 @@ def _scores(comparison: Comparison) -> Table:
         frames = [_frames_compared(game, columns) for game in games]
         cells.append([Cell(text) for text in ["Frames", *frames]])
     for column in columns:
-        scores = [column.scores.get(game, Score()) for game in games]
-        present = list(column.scores.values())
-        shared = [note for s in present[:1] for note in s.notes if all(note in other.notes for other in present)]
+        scores, notes = [column.scores.get(game, Score()) for game in games], _notes(column.scores)
+        shared = [note for note in next(iter(notes.values()), []) if all(note in each for each in notes.values())]
+        own = [[note for note in notes.get(game, []) if note not in shared] for game in games]
         heading = table.noted(column.agent.replace("/", " ") if column.published else column.agent, shared)
-        cells.append([heading, *(table.noted(_with_seeds(s), [n for n in s.notes if n not in shared]) for s in scores)])
+        cells.append([heading, *map(table.noted, map(_with_seeds, scores), own)])
         if not column.published:
             cells.append([Cell("HNS"), *(Cell(show_score(score.human_normalised)) for score in scores)])
     table.header, *table.rows = map(list, zip(*cells, strict=True))
     return table
+
+
+def _notes(scores: dict[str, Score]) -> dict[str, list[str]]:
+    """Each game's notes, with the number of games behind its score. Many different numbers share one note."""
+    spans = {game: show_span(score.episodes.values()) for game, score in scores.items() if score.episodes}
+    if len(set(spans.values())) > MOST_GAME_COUNTS:
+        spans = dict.fromkeys(spans, show_span(n for score in scores.values() for n in score.episodes.values()))
+    counts = {game: [f"Games behind each seed's score: {span}."] for game, span in spans.items()}
+    return {game: score.notes + counts.get(game, []) for game, score in scores.items()}
 
 
 def _frames_compared(game: str, columns: list[Column]) -> str:
@@ -95,18 +118,25 @@ def _with_seeds(score: Score, small_decimals: int = 1) -> str:
 def _aggregates(comparison: Comparison) -> Table:
     caption = f"Human-normalised score in percent. Random and human: {comparison.protocol.baseline}."
     caption += " Only rows over the same games can be compared."
+    if comparison.at_equal_frames:
+        caption += " Published agents are read from their learning curves at the frames shown."
     has_runs = not comparison.columns[0].published
     if has_runs:
         caption += " Brackets: 95% stratified bootstrap interval, given two or more seeds of every game."
     names = STATISTICS if has_runs else STATISTICS[:2]
     table = Table(f"Aggregates, {comparison.protocol.name} protocol", caption, name_columns=2)
-    table.header = [Cell(text) for text in ["Games", "Agent", "Median", "Mean", "IQM"][: 2 + len(names)]]
+    table.header = [Cell(text) for text in ["Games", "Agent", "Frames", "Median", "Mean", "IQM"][: 3 + len(names)]]
+    scores = {column.agent: column.scores for column in comparison.columns}
     for games, rows in groupby(comparison.aggregates, key=lambda row: row.games):
-        notes = _which_games(games, comparison.games) + [PINBALL_NOTE] * ("VideoPinball" in games)
+        notes = _which_games(games, comparison.games)
+        if "VideoPinball" in games:
+            notes.append(PINBALL_NOTE)
         label = table.noted(plural(len(games), "game"), notes)
         for row in rows:
             agent = table.noted(row.agent.replace("/", " ") if row.published else row.agent, row.notes)
-            table.rows.append([label, agent, *(Cell(_with_interval(row.estimates.get(name))) for name in names)])
+            frames = show_span(scores[row.agent][game].frames or 0 for game in games)
+            numbers = [frames, *(_with_interval(row.estimates.get(name)) for name in names)]
+            table.rows.append([label, agent, *map(Cell, numbers)])
             label = Cell("")
     return table
 
@@ -133,11 +163,11 @@ def _other_games(comparison: Comparison, study: Study) -> Table:
     table = Table("Scores outside Atari", caption, name_columns=2)
     table.header = [Cell(text) for text in ("Game", "Variant", "Steps", "Evaluation", "Training", "Threshold")]
     for game in comparison.games:
-        threshold = gym.registry[game].reward_threshold if game in gym.registry else None
+        threshold = comparison.thresholds[game]
         for column in [column for column in comparison.columns if game in column.scores]:
-            seeds = study.variants[column.agent][game]
+            seeds = study.variants[column.agent].get(game, [])
             names = [show_game(game), column.agent, show_span(logs.steps for logs in seeds)]
-            scores = [column.scores[game], score_seeds(seeds, Target("training"))[0]]
-            noted = [table.noted(_with_seeds(score, small_decimals=2), score.notes) for score in scores]
+            both = column.scores, column.training
+            noted = [table.noted(_with_seeds(each[game], small_decimals=2), _notes(each)[game]) for each in both]
             table.rows.append([*map(Cell, names), *noted, Cell(MISSING if threshold is None else f"{threshold:g}")])
     return table

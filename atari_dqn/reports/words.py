@@ -15,6 +15,8 @@ def show_count(count: float) -> str:
 
 def show_span(counts: Iterable[float]) -> str:
     shown = [show_count(count) for count in sorted(counts)]
+    if not shown:
+        return MISSING
     return shown[0] if shown[0] == shown[-1] else f"{shown[0]} to {shown[-1]}"
 
 

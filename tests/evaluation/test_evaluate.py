@@ -112,12 +112,27 @@ def test_evaluating_leaves_the_callers_random_stream_alone(cartpole, saved):
 
 def test_the_command_prints_and_stores_its_result(breakout, saved, capsys):
     run = saved(breakout)
-    assert main(["evaluate", "run", "--episodes", "2", "--epsilon", "1", "--cores", "1", "--json"]) == 0
+    flags = ["--episodes", "2", "--epsilon", "1", "--max-frames", "18000", "--cores", "1", "--json"]
+    assert main(["evaluate", "run", *flags]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert (facts["weights"], facts["step"], facts["protocol"]["epsilon"]) == ("best", 100, 1)
     assert facts["human_normalised"] == pytest.approx(100 * (statistics.mean(facts["scores"]) - 1.7) / (31.8 - 1.7))
     (stored,) = (run / "evaluated").iterdir()
     assert json.loads(stored.read_text()).items() <= facts.items()
+
+
+def test_a_score_that_no_baseline_covers_is_not_normalised(breakout, saved, capsys):
+    saved(breakout)
+    assert main(["evaluate", "run", "--episodes", "1", "--max-frames", "400", "--mode", "4"]) == 0
+    out = capsys.readouterr().out
+    assert "no baseline covers" in out
+    assert "%" not in out
+
+
+def test_outside_atari_the_protocol_has_only_what_applies(cartpole):
+    assert evaluate(cartpole, 1, epsilon=0).protocol == {"epsilon": 0, "max_frames": 500, "frame_skip": 1}
+    protocol = evaluate(cartpole, 1, max_frames=50, noop_max=2).protocol
+    assert (protocol["max_frames"], protocol["noop_max"]) == (50, 2)
 
 
 def test_each_protocol_is_stored_apart(cartpole, saved, capsys):
@@ -141,6 +156,7 @@ def test_a_folder_that_cannot_be_written_still_gets_its_result(cartpole, saved, 
     ("arguments", "message"),
     [
         ("nowhere", "no model in nowhere"),
+        ("~nouser/x", "no model in ~nouser"),
         ("run/config.toml", "not an atari-dqn model"),
         ("run/best.safetensors --weights last", "only a run's best weights"),
         ("run --episodes 0", "episodes must be between 1"),

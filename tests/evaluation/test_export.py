@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from atari_dqn import Policy, evaluate, load
+from atari_dqn import Policy, UserError, evaluate, load
 from atari_dqn.commands import main
 from atari_dqn.evaluation import onnx_model
 from atari_dqn.evaluation.export import export, model_card
@@ -50,7 +50,7 @@ def test_a_missing_extra_is_named(cartpole, saved, capsys, monkeypatch):
     saved(cartpole)
     monkeypatch.setattr(onnx_model, "find_spec", lambda name: None)
     assert main([*EXPORT, "--onnx"]) == 2
-    assert "atari-dqn[onnx]" in capsys.readouterr().err
+    assert "pip install onnx onnxscript onnxruntime" in capsys.readouterr().err
     assert not Path("hub").exists()
 
 
@@ -67,3 +67,29 @@ def test_names_in_a_card_stay_text(cartpole):
     _, header, body = card.split("---\n", 2)
     assert json.loads(dict(line.split(": ", 1) for line in header.splitlines())["tags"])[-1] == config.game
     assert "on `a --- <b>: [x](y)`\n" in body
+
+
+@pytest.mark.parametrize(("old", "new"), [('"gamma"', '"mine": 1, "gamma"'), ("\n ", "\n  "), ("{", "")])
+def test_an_edited_config_is_kept(untrained, old, new):
+    policy, file = untrained(Corridor), Path("hub/config.json")
+    export(policy, "hub", episodes=1)
+    file.write_text(file.read_text().replace(old, new))
+    before = contents("hub")
+    with pytest.raises(UserError, match=r"config\.json was edited"):
+        export(policy, "hub", episodes=1)
+    assert contents("hub") == before
+
+
+def test_a_refusal_leaves_no_folder(cartpole, saved):
+    saved(cartpole)
+    assert main(["export", "run", "--output", "~nouser/x", "--episodes", "0"]) == 2
+    assert list(Path().iterdir()) == [Path("run")]
+
+
+def test_a_card_suits_its_game_and_its_number_of_games(cartpole):
+    one, two = (model_card(evaluate(cartpole, games), set()) for games in (1, 2))
+    assert "** over 1 whole game on" in one
+    assert "(mean and standard error) over 2 whole games" in two
+    assert "| max_frames | 500 |" in one
+    assert "`LEFT`, `RIGHT`" in one
+    assert not any(words in one for words in ("standard error", "fire", "sticky"))

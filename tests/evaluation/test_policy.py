@@ -98,3 +98,9 @@ def test_a_table_takes_the_numbers_of_states(untrained):
 def test_wrong_observations_are_explained(breakout, observation, message):
     with pytest.raises(UserError, match=message):
         Policy(breakout.model).act(observation)
+
+
+@pytest.mark.parametrize("shape", [(210, 160, 3), (4, 84, 84)])
+def test_an_epsilon_in_the_place_of_info_is_refused(breakout, shape):
+    with pytest.raises(UserError, match="pass epsilon="):
+        breakout.act(np.zeros(shape, np.uint8), 0.05)

@@ -10,7 +10,7 @@ from PIL import Image, ImageSequence
 
 from atari_dqn import UserError, evaluate
 from atari_dqn.emulator import Emulator
-from atari_dqn.evaluation.inspection import Inspector, values_and_saliency
+from atari_dqn.evaluation.inspection import DIM, Inspector, values_and_saliency
 from atari_dqn.evaluation.video import record_run
 from support import Corridor
 
@@ -74,6 +74,16 @@ def test_saliency_is_the_size_of_the_best_values_gradient(cartpole):
     line.weight.data = torch.tensor([[1.0, 1.0], [-3.0, 5.0]])
     values, saliency = values_and_saliency(replace(cartpole.model, network=line), np.float32([1, 2]))
     assert (values.tolist(), saliency.tolist()) == ([3, 7], [3, 5])
+
+
+def test_bars_of_inputs_and_saliency_start_at_zero(cartpole):
+    line = torch.nn.Linear(4, 2, bias=False)
+    line.weight.data = torch.tensor([[4.0, 2.0, 2.0, -3.0]] * 2)
+    inspector = Inspector(replace(cartpole.model, network=line))
+    inspector.look(np.float32([2, 1, -1, -2]), 0, 0)
+    filled = (inspector.beside(np.zeros((630, 1, 3), np.uint8))[[80, 108, 136, 164], 1:] == DIM).all(2)
+    left, right, saliency = (filled[:, a:b].sum(1).tolist() for a, b in [(204, 274), (274, 360), (564, 720)])
+    assert (left, right, saliency) == ([0, 0, 35, 70], [70, 35, 0, 0], [140, 70, 70, 105])
 
 
 def test_a_runs_video_stops_when_the_agent_idles(untrained, saved):

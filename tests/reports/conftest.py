@@ -9,13 +9,15 @@ from atari_dqn.commands import main
 from atari_dqn.runs import folder
 from atari_dqn.settings import Config
 from atari_dqn.settings.presets import read_preset
+from atari_dqn.settings.protocol import evaluation_protocol
 from atari_dqn.settings.values import to_toml
-
-PROTOCOL = ("sticky_actions", "noop_max", "mode", "difficulty", "frame_skip", "fire_on_reset", "fire_after_life")
 
 
 class FakeRun:
-    """`episodes` and `periodic` hold (step, score), and `values` holds (step, predicted, realised)."""
+    """`episodes` and `periodic` hold (step, score), and `values` holds (step, predicted, realised).
+
+    The `final` evaluation of a `promoted` run chose its best weights.
+    """
 
     def __init__(
         self,
@@ -31,6 +33,7 @@ class FakeRun:
         periodic=(),
         values=(),
         played=None,
+        promoted=False,
         **settings,
     ):
         self.path = path
@@ -40,6 +43,8 @@ class FakeRun:
         path.mkdir(parents=True)
         (path / folder.CONFIG).write_text(to_toml(self.config), encoding="utf-8")
         best = max(periodic, key=lambda row: row[1], default=None)
+        if promoted:
+            best = self.steps, final
         summary = {"format": 1, "name": name or preset, "status": status, "steps": self.steps}
         summary |= {"frames": self.steps * skip, "episodes": played or len(episodes)}
         summary |= {"best": best and {"step": best[0], "mean": best[1]}}
@@ -54,14 +59,13 @@ class FakeRun:
         if final is not None:
             self.evaluated(final, file=folder.FINAL_EVALUATION)
 
-    def evaluated(self, mean, weights="last", step=None, file=None, **changes):
+    def evaluated(self, mean, weights="last", step=None, file=None, games=None, **changes):
         config, step = self.config, step or self.steps
-        protocol = {"epsilon": config.eval_epsilon, "max_frames": config.eval_max_frames}
-        protocol |= {key: getattr(config, key) for key in PROTOCOL}
+        scores, protocol = [mean] * (games or config.eval_episodes), evaluation_protocol(config)
         result = {"weights": weights, "step": step, "frames": step * config.frame_skip, "mean": mean}
         path = self.path / (file or f"evaluated/{mean}.json")
         path.parent.mkdir(exist_ok=True)
-        path.write_text(json.dumps(result | {"scores": [mean] * 10, "protocol": protocol | changes}))
+        path.write_text(json.dumps(result | {"scores": scores, "protocol": protocol | changes}))
 
 
 @pytest.fixture

@@ -1,3 +1,6 @@
+import csv
+import re
+
 import pytest
 
 M = 1_000_000
@@ -121,6 +124,64 @@ def test_other_games_are_not_normalised(make_run, runs, report):
     make_run("CartPole-v1", preset="plain", reached=400, final=500, episodes=[(1, 100), (2, 200)])
     make_run("CartPole-v1", preset="plain", seed=1, final=480, episodes=[(1, 250)])
     text = report(runs, "--format", "markdown")
-    assert "| CartPole-v1 | plain | 400 to 1k | 490.0 ± 14.1 (2) | 200.0 ± 70.7 (2)" in text
+    assert "| CartPole-v1 | plain | 400 to 1k | 490.0 ± 14.1 (2)" in text
+    assert "| 200.0 ± 70.7 (2)" in text
     assert "| 475 |" in text
     assert "HNS" not in text
+
+
+def rows_of(text, *columns):
+    return [tuple(row[name] for name in columns) for row in csv.DictReader(text.splitlines())]
+
+
+def test_a_few_games_never_replace_a_score(make_run, runs, compared, report):
+    run = make_run(eval_episodes=100, final=2, periodic=[(M, 5)])
+    run.evaluated(21, games=1)
+    run.evaluated(20, "best", M, games=29, epsilon=0.05, max_frames=18_000)
+    run.evaluated(4, "best", M, games=30)
+    arguments = runs, "--compare", "mnih2015", "sb3-zoo"
+    scores = [table["dqn"]["Pong"] for table in compared(*arguments).values()]
+    assert [(score["mean"], *score["episodes"].values()) for score in scores] == [(4, 30), (2, 100)]
+    assert ("dqn", "4.0", "30") in rows_of(report(*arguments, "--format", "csv"), "agent", "value", "episodes")
+    assert "Games behind each seed's score: 30." in report(*arguments)
+
+
+def test_the_games_that_chose_the_best_weights_are_no_retest(make_run, runs, compared):
+    run = make_run(preset="nature", periodic=[(M, 5)], final=9, promoted=True)
+    pong = compared(runs)["noop-5min"]["nature"]["Pong"]
+    assert (pong["mean"], *pong["episodes"].values()) == (9, 30)
+    assert "biased upward" in pong["notes"][0]
+    run.evaluated(7, "best")
+    pong = compared(runs)["noop-5min"]["nature"]["Pong"]
+    assert (pong["mean"], pong["notes"]) == (7, [])
+
+
+def test_aggregates_state_their_frames(make_run, runs, report):
+    for game, steps in {"Pong": 500_000, "Breakout": M}.items():
+        make_run(game, preset="dopamine", reached=steps, episodes=[(steps, 1)])
+    arguments = runs, "--compare", "dopamine/DQN", "--format"
+    assert "| dopamine DQN | 2M to 4M |" in re.sub("<sup>.*?</sup>", "", report(*arguments, "markdown"))
+    assert ("dopamine/DQN", "mean", "3000000") in rows_of(report(*arguments, "csv"), "agent", "statistic", "frames")
+
+
+@pytest.mark.parametrize(("game", "preset"), [("Pong", "dqn"), ("CartPole-v1", "plain")])
+def test_games_without_a_run_are_shown_as_missing(make_run, runs, report, game, preset):
+    make_run(game, preset=preset, final=1)
+    arguments = runs, "--games", game, "Breakout", "Acrobot"
+    rows = rows_of(report(*arguments, "--format", "csv"), "agent", "game", "statistic", "value")
+    assert {(preset, "Breakout", "score", ""), (preset, "Acrobot-v1", "score", "")} <= set(rows)
+    assert all(name in report(*arguments) for name in ("Breakout", "Acrobot-v1"))
+
+
+def test_published_scores_need_an_atari_game(make_run, runs, refusal):
+    make_run("CartPole-v1", preset="plain", final=1)
+    assert "Leave --compare out" in refusal(runs, "--compare", "dopamine")
+
+
+def test_files_hold_every_score_outside_atari(make_run, runs, report, compared):
+    run = make_run("CartPole-v1", preset="plain", final=500, episodes=[(1, 100), (2, 200)])
+    run.evaluated(490, games=30)
+    rows = rows_of(report(runs, "--format", "csv"), "statistic", "value", "episodes")
+    assert rows == [("threshold", "475.0", ""), ("score", "490.0", "30"), ("training", "150.0", "2")]
+    table = compared(runs)["own"]
+    assert (table["thresholds"], table["columns"][0]["training"]["CartPole-v1"]["mean"]) == ({"CartPole-v1": 475}, 150)

@@ -37,12 +37,15 @@ def test_a_seed_that_stopped_keeps_its_last_value(make_run, drawn):
     (panel,) = drawn("--plot", "evaluation")
     assert [line.get_xydata().tolist() for line in panel.lines] == [[[100, 20], [200, 300]], [[200, 300], [300, 350]]]
     band = set(map(tuple, panel.collections[0].get_paths()[0].vertices))
-    assert band == {(100, 10), (100, 30), (200, 100), (200, 500), (300, 200), (300, 500)}
+    assert band == {(100, 10), (100, 30), (200, 100), (200, 500)}
+    assert "Smoothed" not in panel.figure.texts[0].get_text()
 
 
 def test_smoothing_neither_lags_nor_shortens_a_curve(make_run, drawn):
     make_run("CartPole-v1", preset="plain", episodes=[(step, step) for step in range(1, 5001)])
-    x, y = drawn()[0].lines[0].get_data()
+    (panel,) = drawn()
+    assert "Smoothed over 10 games" in panel.figure.texts[0].get_text()
+    x, y = panel.lines[0].get_data()
     assert x[-1] == 5000
     np.testing.assert_allclose(y[:-1], x[:-1], atol=1)
 
@@ -67,3 +70,8 @@ def test_no_line_bridges_a_gap_in_the_published_curve(make_run, drawn):
     make_run(episodes=[(1000, -21), (50_000_000, 0)])
     _, theirs = drawn("--x", "frames", "--compare", "btr")[0].lines
     assert theirs.get_xdata()[-1] == 10_000_000
+
+
+def test_a_game_without_a_run_keeps_its_panel(make_run, drawn):
+    make_run(episodes=[(10, 0)])
+    assert [panel.get_title() for panel in drawn("--games", "Pong", "Alien")] == ["Alien", "Pong"]

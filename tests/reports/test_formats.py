@@ -8,6 +8,7 @@ from html.parser import HTMLParser
 import pytest
 
 from atari_dqn.reports import formats
+from atari_dqn.reports.tables import Table
 from atari_dqn.runs.folder import find_runs
 
 NAME = r"=1+1 <b>[red]$x^$|a_b & 5% #{\end} é日"
@@ -130,3 +131,17 @@ def test_a_damaged_file_is_named(make_run, runs, refusal, file, content):
     path = make_run().path / file
     path.write_text(content)
     assert f"cannot read {path}" in refusal(runs)
+
+
+def test_headings_break_between_settings(make_run, runs, report):
+    for name in ("dqn-double-learning_rate1e-05", "dqn-double-n_step3-no_replay", "dqn-double", "dqn-n_step3"):
+        make_run(name=name, final=1)
+    assert max(map(len, report(runs).splitlines())) <= 120
+    assert r"\strut dqn-\\\strut double-\\\strut learning\_\\\strut rate1e-05\textsuperscript{1}" in report(
+        runs, "--format", "latex"
+    )
+
+
+def test_three_or_more_footnotes_in_a_row_make_a_range():
+    table = Table("", "", notes=list("abcdefgh"))
+    assert table.noted("", list("abcefh")).marks == "1-3,5,6,8"

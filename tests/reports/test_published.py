@@ -8,10 +8,13 @@ from atari_dqn.reports.published import agents, game_sets, human_normalised, rea
 
 
 def test_the_frame_cap_chooses_the_human_baseline():
-    assert human_normalised("Pong", 9.3, 18_000) == (pytest.approx(100), "Mnih et al. 2015, 5-minute games")
-    assert human_normalised("Pong", 9.3, 108_000) == (pytest.approx(3000 / 35.3), "Wang et al. 2016, 30-minute games")
-    assert human_normalised("Phoenix", 0, 18_000)[1].startswith("Wang")  # not one of Nature's 49
-    assert human_normalised("CartPole-v1", 500, 500) is None
+    short, long = ({"max_frames": cap, "mode": None, "difficulty": 0} for cap in (18_000, 108_000))
+    assert human_normalised("Pong", 9.3, short) == (pytest.approx(100), "Mnih et al. 2015, 5-minute games")
+    assert human_normalised("Pong", 9.3, long) == (pytest.approx(3000 / 35.3), "Wang et al. 2016, 30-minute games")
+    assert human_normalised("Phoenix", 0, short) is None  # not one of Nature's 49
+    assert human_normalised("CartPole-v1", 500, {"max_frames": 108_000}) is None
+    for change in ({"max_frames": 400}, {"max_frames": 50_000}, {"mode": 4}, {"difficulty": 1}):
+        assert human_normalised("Pong", 9.3, long | change) is None
 
 
 def test_game_sets_hold_playable_games():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from atari_dqn.errors import UserError, suggest
 
 FRAMES_PER_STEP = 4
-NATURE_CAP = 18_000  # frames
+NATURE_CAP, STANDARD_CAP = 18_000, 108_000  # frames
 NATURE_HUMAN = "Mnih et al. 2015, 5-minute games"
 STANDARD_HUMAN = "Wang et al. 2016, 30-minute games"
 GAME_SETS = ("atari57", "atari49", "atari100k", "atari5")
@@ -75,10 +75,12 @@ def baselines(name: str = STANDARD_HUMAN) -> dict[str, Baseline]:
     return {row["game"]: Baseline(float(row["random"]), float(row["human"])) for row in _rows("baselines.csv")}
 
 
-def human_normalised(game: str, score: float, max_frames: int) -> tuple[float, str] | None:
-    """Percent of the way from random to human play, and the name of the baseline that suits the frame cap."""
-    name = NATURE_HUMAN if 0 < max_frames <= NATURE_CAP and game in baselines(NATURE_HUMAN) else STANDARD_HUMAN
-    return (baselines(name)[game].percent(score), name) if game in baselines(name) else None
+def human_normalised(game: str, score: float, protocol: dict[str, Any]) -> tuple[float, str] | None:
+    """Percent of the way from random to human play, and the baseline, if one has this cap, mode and difficulty."""
+    name = {NATURE_CAP: NATURE_HUMAN, STANDARD_CAP: STANDARD_HUMAN}.get(protocol["max_frames"])
+    if name is None or game not in baselines(name) or protocol["mode"] is not None or protocol["difficulty"]:
+        return None
+    return baselines(name)[game].percent(score), name
 
 
 def game_sets() -> dict[str, list[str]]:
