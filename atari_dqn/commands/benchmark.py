@@ -9,7 +9,7 @@ from typing import Any
 from atari_dqn.commands.flags import add_setting_flags, count, given_settings
 from atari_dqn.errors import UserError
 
-GAMES = {"speed": ["Breakout", "Pong"], "solving": ["CartPole", "LunarLander"]}
+GAMES = {"speed": ["Breakout", "Pong"], "solving": ["CartPole", "LunarLander"], "replay": ["atari57"]}
 # Settings that the peer is given too, or that leave its work as it is.
 SETTINGS = (
     "preset seed double optimizer batch_size train_every gradient_steps buffer_size target_every tau hidden "
@@ -18,16 +18,16 @@ SETTINGS = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s [speed|solving|evaluating] [--games NAME... | --run RUN] [options]"
+    parser.usage = "%(prog)s [speed|solving|evaluating|replay] [--games NAME... | --run RUN] [options]"
     parser.add_argument(
         "task",
         nargs="?",
         default="speed",
-        choices=["speed", "solving", "evaluating"],
-        help="steps a second in training (the default), seconds to solve a game, or steps a second in evaluation",
+        choices=["speed", "solving", "evaluating", "replay"],
+        help="steps a second in training (the default) or evaluation, seconds to solve a game, or bytes of replay",
     )
     source = parser.add_mutually_exclusive_group()
-    source.add_argument("--games", "--game", nargs="+", metavar="NAME", help="by default, two that suit the task")
+    source.add_argument("--games", "--game", nargs="+", metavar="NAME", help="games, or a set such as atari57")
     source.add_argument("--run", metavar="RUN", help="use this run's agent and replay, without changing it")
     parser.add_argument("--rounds", type=count, default=3, metavar="N", help="turns a side, or seeds to solve (3)")
     parser.add_argument("--seconds", type=float, default=5.0, metavar="X", help="length of a turn (5)")
@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not find_spec("stable_baselines3"):
         raise UserError("the benchmark needs Stable-Baselines3. Run: pip install stable-baselines3")
     if arguments.task != "speed" and bool(arguments.run) != (arguments.task == "evaluating"):
-        raise UserError("evaluating needs --run RUN, and solving takes --games instead.")
+        raise UserError("evaluating needs --run RUN, and solving and replay take --games instead.")
     for result, line in _results(arguments):
         print(json.dumps(result) if arguments.json else line, flush=True)
 
@@ -52,6 +52,7 @@ def _results(arguments: argparse.Namespace) -> Iterator[tuple[dict[str, Any], st
     from dataclasses import replace
 
     from atari_dqn.machine import usable_cores
+    from atari_dqn.reports.published import game_sets
     from atari_dqn.runs import folder
     from atari_dqn.runs.claim import require_same_settings
     from atari_dqn.settings.resolve import configure, reconfigure
@@ -63,9 +64,10 @@ def _results(arguments: argparse.Namespace) -> Iterator[tuple[dict[str, Any], st
         same = {name: getattr(stored.config, name) for name in ("precision", "double", "optimizer", "epsilon_end")}
         require_same_settings(stored, replace(configs[0], **same))
     else:
-        configs = [configure(game, **settings) for game in arguments.games or GAMES[arguments.task]]
+        names = arguments.games or GAMES[arguments.task]
+        configs = [configure(game, **settings) for name in names for game in game_sets().get(name, [name])]
 
-    from atari_dqn.benchmark import evaluating, solving, speed
+    from atari_dqn.benchmark import evaluating, replay, solving, speed
     from atari_dqn.runs.models import read_model
 
     for config in configs:
@@ -76,6 +78,9 @@ def _results(arguments: argparse.Namespace) -> Iterator[tuple[dict[str, Any], st
             for seed in range(config.seed, config.seed + arguments.rounds):
                 result = solving.compare_solving(replace(config, seed=seed))
                 yield result, _solving_line(result)
+        elif arguments.task == "replay":
+            result = replay.replay_size(config)
+            yield result, "{game}: {bytes_per_transition:,.0f} bytes a transition".format(**result)
         else:
             model = read_model(stored.path / folder.WEIGHTS["best"], config.custom)
             result = evaluating.compare_evaluating(model, arguments.episodes, usable_cores(config.cores))

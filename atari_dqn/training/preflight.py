@@ -53,11 +53,16 @@ def plan_run(config: Config, check_memory: bool = True) -> Plan:
     return Plan(spaces, placement, replay, total)
 
 
-def _bytes_per_transition(config: Config, spaces: Spaces, observation_bytes: int) -> float:
-    memory = ReplayMemory(replace(config, replay=True, buffer_size=ROLLOUT_STEPS, num_envs=1), spaces)
-    for transition in random_transitions(config, ROLLOUT_STEPS):
+def measure_replay(config: Config, spaces: Spaces, steps: int) -> float:
+    """Bytes a transition, on random play."""
+    memory = ReplayMemory(replace(config, replay=True, buffer_size=steps, num_envs=1), spaces)
+    for transition in random_transitions(config, steps):
         memory.add(transition)
-    measured = memory.bytes_per_transition()
+    return memory.bytes_per_transition()
+
+
+def _bytes_per_transition(config: Config, spaces: Spaces, observation_bytes: int) -> float:
+    measured = measure_replay(config, spaces, ROLLOUT_STEPS)
     return max(1.1 * measured, min(MARGIN * measured, observation_bytes / config.frame_stack))
 
 
