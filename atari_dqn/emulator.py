@@ -38,6 +38,7 @@ class Emulator(gym.Env):
         self._power_on = self.ale.cloneState(include_rng=True)
         self._buttons = self.ale.getMinimalActionSet()
         self._held = Action.NOOP
+        self._undrawn = 0
         self.sticky_actions = sticky_actions
         self.metadata = {"render_modes": ["rgb_array"], "render_fps": FRAMES_PER_SECOND}
         self.action_space = gym.spaces.Discrete(len(self._buttons))
@@ -47,7 +48,7 @@ class Emulator(gym.Env):
         super().reset(seed=seed)
         self.ale.restoreState(self._power_on)
         self.ale.reset_game()
-        self._held = Action.NOOP
+        self._held, self._undrawn = Action.NOOP, 0
         return self.ale.getScreenRGB(), {"lives": self.ale.lives()}
 
     def step(self, action: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
@@ -56,8 +57,14 @@ class Emulator(gym.Env):
             self._held = self._buttons[action]
         ale = self.ale
         reward = ale.act(self._held)
-        terminated = ale.game_over(with_truncation=False)
-        return ale.getScreenRGB(), reward, terminated, ale.game_truncated(), {"lives": ale.lives()}
+        terminated, truncated = ale.game_over(with_truncation=False), ale.game_truncated()
+        self._undrawn -= 1
+        screen = ale.getScreenRGB() if self._undrawn < 0 or terminated or truncated else None
+        return screen, reward, terminated, truncated, {"lives": ale.lives()}
+
+    def leave_undrawn(self, frames: int) -> None:
+        """Give None for the next frames, unless the game ends on one. Copying a screen costs a third of playing it."""
+        self._undrawn = frames
 
     def render(self) -> Any:
         return self.ale.getScreenRGB()

@@ -23,7 +23,9 @@ class Grey(gym.ObservationWrapper):
         super().__init__(env)
         self.observation_space = Box(0, 255, _image_space(env).shape[:2], np.uint8)
 
-    def observation(self, observation: np.ndarray) -> np.ndarray:
+    def observation(self, observation: np.ndarray | None) -> np.ndarray | None:
+        if observation is None:  # a frame that `FrameSkip` had left undrawn
+            return None
         return cv2.cvtColor(observation, cv2.COLOR_RGB2GRAY)
 
 
@@ -31,14 +33,17 @@ class FrameSkip(gym.Wrapper):
     """Repeat an action, sum the rewards and, with `pool`, show the maximum of the last two frames.
 
     Atari games draw some sprites on alternate frames only, which pooling brings back.
+    An environment with a `leave_undrawn(frames)` method is told which frames will not be looked at.
     """
 
     def __init__(self, env: gym.Env, frames: int = 4, pool: bool = True) -> None:
         super().__init__(env)
         self.frames = frames
         self.pool = pool
+        self._leave_undrawn = getattr(env.unwrapped, "leave_undrawn", lambda frames: None)
 
     def step(self, action: Any) -> Step:
+        self._leave_undrawn(self.frames - 2)
         total = 0.0
         latest = None
         for _ in range(self.frames):

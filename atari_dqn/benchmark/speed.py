@@ -1,5 +1,6 @@
 """Steps a second while learning, for both sides in turn, so that a change in the machine's load hits both."""
 
+import gc
 import sys
 import time
 from collections.abc import Callable
@@ -93,5 +94,6 @@ def _fastest_peer(config: Config, cores: int, device: str, seconds: float) -> tu
 
 def _memory() -> int:
     """Of this process and its workers. Where the system can, pages that they share are counted once."""
+    gc.collect()  # the peer of an earlier game
     processes = [psutil.Process(), *psutil.Process().children()]
     return sum(getattr(info := process.memory_full_info(), "pss", info.uss) for process in processes)

@@ -61,7 +61,7 @@ def _results(arguments: argparse.Namespace) -> Iterator[tuple[dict[str, Any], st
     if stored := arguments.run and folder.Run.open(arguments.run):
         configs = [reconfigure(stored.config, settings)]
         # These can change under a stored replay and stored weights.
-        same = {name: getattr(stored.config, name) for name in ("precision", "double", "optimizer", "epsilon_end")}
+        same = {name: getattr(stored.config, name) for name in ("precision", "double", "epsilon_end")}
         require_same_settings(stored, replace(configs[0], **same))
     else:
         names = arguments.games or GAMES[arguments.task]

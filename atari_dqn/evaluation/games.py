@@ -1,6 +1,5 @@
 """Plays seeded games to their end. A game depends on its seed alone, never on what is played beside it."""
 
-import copy
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, suppress
@@ -19,6 +18,7 @@ from atari_dqn.runs.models import Model
 from atari_dqn.seeding import Stream, generator
 from atari_dqn.settings import Config
 from atari_dqn.speed.hardware import tuned_threads
+from atari_dqn.speed.inference import for_playing
 from atari_dqn.speed.worker import Host, InProcess, Worker
 
 NEGLIGIBLE = 0.05  # the weight that a return may put on what lies beyond a time limit
@@ -42,7 +42,7 @@ def play_games(model: Model, seeds: list[int], cores: int, advance: Callable[[in
     """Each process takes another seed when it has room, so none waits for a slow start or another's long games."""
     model = replace(model, config=portable(evaluation_config(model.config)))
     # A process takes a second to start, which a few games cannot repay. A wide batch of images idles too much.
-    width, least_each = (4, 2) if len(model.spaces.shape) == 3 else (32, 200)
+    width, least_each = (4, 2) if model.spaces.is_image else (32, 200)
     processes = max(1, min(cores, len(seeds) // least_each))
     room = min(width, -(-len(seeds) // processes))
     waiting = deque(seeds)
@@ -96,9 +96,7 @@ class Arcade:
 
     def __init__(self, model: Model, width: int) -> None:
         self.model = model
-        self.network = copy.deepcopy(model.network).eval()
-        if len(model.spaces.shape) == 3 and model.config.network == "auto":
-            self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = for_playing(model.network, width)
         # The batch never changes size, even when rows fall idle, because its size changes how values are rounded.
         self.batch = np.zeros((width, *model.spaces.shape), model.spaces.dtype)
         self._envs: dict[int, gym.Env] = {}

@@ -29,6 +29,6 @@ def find_needs(members: list[Member], here: bool) -> Needs:
             raise UserError(f"{member.label}: {error}") from None
     return Needs(
         max(plan.total_bytes for plan in plans.values()) + LIBRARY_BYTES,
-        any(len(plan.spaces.shape) == 3 for plan in plans.values()),
+        any(plan.spaces.is_image for plan in plans.values()),
         {str(plan.placement.device) for plan in plans.values()},
     )

@@ -56,8 +56,8 @@ def test_the_last_observation_is_the_emulators_screen(max_frames):
     bare = gym.make("BreakoutNoFrameskip-v4", obs_type="grayscale")
     bare.reset(seed=0)
     screens = [bare.step(action)[0] for action in np.repeat(actions, 4)[: frame_number(env)]]
-    last_step = screens[4 * (len(actions) - 1) :]
-    np.testing.assert_array_equal(observation[-1], shrink(np.max(last_step[-2:], axis=0)))
+    pooled = screens[-2:] if len(screens) % 4 == 0 else screens[-1:]  # a step that is cut short shows its last frame
+    np.testing.assert_array_equal(observation[-1], shrink(np.max(pooled, axis=0)))
 
 
 @pytest.mark.parametrize(("game", "sticky"), [("Breakout", 0), ("ALE/Breakout-v5", 0.25), ("PongNoFrameskip-v4", 0)])
