@@ -26,11 +26,11 @@ def test_random_kills_change_nothing(game):
     settings = CASES[game] | {"game": game}
     chance, path, inside_checkpoints = random.Random(game), Path("run"), 0
     for _ in range(13):
-        earlier = set(path.glob("checkpoint/0*"))
+        earlier = max((int(each.name) for each in path.glob("checkpoint/0*")), default=0)
         process = start_training(settings | {"steps": "1M", "checkpoint_seconds": 0.01}, path)
         if chance.random() < 0.8:
-            wait_for(lambda: set(path.glob("checkpoint/0*")) - earlier, process)  # noqa: B023 (called at once)
-            time.sleep(chance.uniform(0, 0.5))
+            wait_for((path / "checkpoint" / f"{earlier + 3:08d}").exists, process)  # well into training
+            time.sleep(chance.uniform(0, 0.7))
         else:
             time.sleep(chance.uniform(0.3, 3))  # while it starts or resumes
         number = chance.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL, signal.SIGKILL])
