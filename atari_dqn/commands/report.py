@@ -9,6 +9,7 @@ from pathlib import Path
 from atari_dqn.errors import UserError
 from atari_dqn.runs.files import write_file
 from atari_dqn.runs.folder import find_runs, user_path
+from atari_dqn.settings.naming import CUSTOM
 
 FORMATS = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
 FIGURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
@@ -112,5 +113,5 @@ def _find_games(typed: list[str], played: set[str]) -> list[str]:
     from atari_dqn.games import find_game
     from atari_dqn.reports.published import game_sets
 
-    known = game_sets() | {name.lower(): [game] for game in played for name in (game, game.removeprefix("custom:"))}
+    known = game_sets() | {name.lower(): [game] for game in played for name in (game, game.removeprefix(CUSTOM))}
     return [game for name in typed for game in known.get(name.lower()) or [find_game(name).name]]

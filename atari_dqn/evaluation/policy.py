@@ -56,7 +56,7 @@ class Policy:
             raise UserError(f"epsilon must be between 0 and 1, not {epsilon}.")
         array = _as_array(observation)
         is_image = array.ndim in (2, 3) and array.size
-        if is_image and len(self.observation_shape) == 3 and array.shape != self.observation_shape:
+        if is_image and self.model.spaces.is_image and array.shape != self.observation_shape:
             return self._act_on_frame(array, info or {}, epsilon)
         best = self.values(array).argmax(-1)
         if epsilon and best.size:

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from atari_dqn.settings.naming import CUSTOM
+
 MISSING = "\N{EN DASH}"
 
 
@@ -38,4 +40,4 @@ def printable(name: str) -> str:
 
 
 def show_game(game: str) -> str:
-    return printable(game.removeprefix("custom:"))
+    return printable(game.removeprefix(CUSTOM))

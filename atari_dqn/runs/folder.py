@@ -12,6 +12,7 @@ from typing import Any
 
 from atari_dqn.errors import UserError
 from atari_dqn.settings import Config
+from atari_dqn.settings.naming import CUSTOM
 from atari_dqn.settings.values import read_settings
 
 FORMAT = 1
@@ -109,7 +110,7 @@ def find_runs(paths: Iterable[str | Path]) -> list[Run]:
 
 
 def run_path(root: str | Path, variant: str, config: Config) -> Path:
-    return Path(root, _folder_name(variant), _folder_name(config.game.removeprefix("custom:")), f"seed{config.seed}")
+    return Path(root, _folder_name(variant), _folder_name(config.game.removeprefix(CUSTOM)), f"seed{config.seed}")
 
 
 def _folder_name(name: str) -> str:

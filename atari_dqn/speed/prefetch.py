@@ -3,6 +3,7 @@
 Either process would compute the same bits, so this may follow the clock without making a run unrepeatable.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +41,12 @@ class Prefetcher:
     """The actor's side."""
 
     def __init__(self, config: Config, network: nn.Module, dtype: torch.dtype) -> None:
-        self._config = config
-        self._target = make_engine(network, torch.device("cpu"), dtype)
+        self._config, self._network, self._dtype = config, network, dtype
+
+    @cached_property
+    def _target(self) -> Engine:
+        """Made on first use: an actor in the learner's process is never asked to prefetch."""
+        return make_engine(self._network, torch.device("cpu"), self._dtype)
 
     def add_targets(self, batches: list[Batch], order: Order) -> list[Batch]:
         if order.weights is not None:

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from datetime import timedelta
 from typing import NamedTuple
 
 from rich import box
@@ -15,7 +14,7 @@ from rich.text import Text
 from atari_dqn.errors import UserError
 from atari_dqn.reports.words import printable
 from atari_dqn.sweeps.member import Member
-from atari_dqn.training.progress import say
+from atari_dqn.training.progress import say, show_duration
 
 STATES = ("running", "failed", "queued", "stopped", "waiting", "finished")  # as listed when not all rows fit
 HEADINGS = ("steps", "score", "time left")
@@ -45,7 +44,7 @@ def read_row(member: Member, queue: Queue) -> Row:
     figures = (
         f"{summary.get('steps', 0):,}",
         "" if score is None else f"{score:,.1f}",
-        "" if left is None else str(timedelta(seconds=round(min(left, 1e10)))),
+        "" if left is None else show_duration(left),
     )
     return Row(member, state, figures)
 

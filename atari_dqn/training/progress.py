@@ -21,6 +21,10 @@ def say(message: str) -> None:
         print(message, file=sys.stderr, flush=True)
 
 
+def show_duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(min(seconds, 1e10))))
+
+
 class Meter:
     """Speed over the last minute or so, and the mean of recent scores."""
 
@@ -64,7 +68,7 @@ class Meter:
         ]
         if self.seconds_left is not None:
             at_most = "" if self.config.stop_score is None else "at most "
-            parts.append(f"{at_most}{timedelta(seconds=round(min(self.seconds_left, 1e10)))} left")
+            parts.append(f"{at_most}{show_duration(self.seconds_left)} left")
         return ", ".join(parts)
 
 
