@@ -1,45 +1,75 @@
 """Q-functions: each maps a batch of observations, as the wrappers give them, to one value per action."""
 
 import math
-from itertools import pairwise
+from itertools import islice, pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 from atari_dqn.environments import Spaces
 from atari_dqn.errors import UserError
 from atari_dqn.games import SMALLEST_SCREEN
 from atari_dqn.settings import Config
 
+CONTRAST = 32  # grey levels to one unit of input, once the background is gone
+
 
 class QNetwork(nn.Module):
     """Convolutions (for images), dense layers, then a linear output. On Atari: the network of Mnih et al. 2015."""
 
-    def __init__(self, spaces: Spaces, hidden: tuple[int, ...], shared_bias: bool = False) -> None:
+    background: Tensor | None
+
+    def __init__(self, spaces: Spaces, config: Config) -> None:
         super().__init__()
-        self.high = spaces.high
+        self.dueling, self.layer_norm = config.dueling, config.layer_norm
+        self.divisor = CONTRAST if config.subtract_background else spaces.high
+        empty = torch.zeros(spaces.shape, dtype=torch.uint8)
+        self.register_buffer("background", empty if config.subtract_background else None)
         self.convolutions = nn.ModuleList(_convolutions(spaces.shape))
         with torch.no_grad():
             inputs = self._convolve(torch.zeros(1, *spaces.shape)).shape[1]
-        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise((inputs, *hidden)))
-        self.output = nn.Linear(hidden[-1], len(spaces.actions))
-        if shared_bias:
+        *widths, last = config.hidden
+        # A dueling network's two streams lie side by side in its last hidden layer, and the value is output 0.
+        widths = [inputs, *widths, 2 * last if self.dueling else last]
+        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
+        self.output = nn.Linear(last, len(spaces.actions) + self.dueling)
+        if config.shared_bias and not self.dueling:
             self.output.bias = nn.Parameter(self.output.bias.detach()[:1].clone())
 
     def forward(self, observations: Tensor) -> Tensor:
         # Training may hold the layers before the output in bf16: see speed/engine.py.
-        features = self._convolve(observations.to(self.hidden[0].get_parameter("weight").dtype))
-        for layer in self.hidden:
-            features = layer(features).relu_()
-        return torch.addmm(self.output.bias, features.float(), self.output.weight.T)
+        return self.head(self.hidden[0](self._convolve(_as_input_of(self.hidden[0], observations))))
+
+    def head(self, features: Tensor) -> Tensor:
+        """All that comes after the first dense layer's product."""
+        for layer in islice(self.hidden, 1, None):
+            features = layer(_as_input_of(layer, self._activate(features)))
+        features, weight, bias = self._activate(features).float(), self.output.weight, self.output.bias
+        if not self.dueling:
+            return torch.addmm(bias, features, weight.T)
+        # Q = V + A - mean(A)  (Wang et al. 2016)
+        value_stream, advantage_stream = features.chunk(2, 1)
+        value = torch.addmm(bias[:1], value_stream, weight[:1].T)
+        advantages = torch.addmm(bias[1:], advantage_stream, weight[1:].T)
+        return value + advantages - advantages.mean(1, keepdim=True)
+
+    def _activate(self, features: Tensor) -> Tensor:
+        return (functional.layer_norm(features, features.shape[1:]) if self.layer_norm else features).relu()
 
     def _convolve(self, features: Tensor) -> Tensor:
         if not self.convolutions:
             return features
-        features = features / self.high
+        if self.background is not None:
+            features = features - self.background
+        features = features / self.divisor
         for layer in self.convolutions:
             features = layer(features).relu_()
         return features.permute(0, 2, 3, 1).flatten(1)  # channels last, which costs no copy in training
+
+
+def _as_input_of(layer: nn.Module, features: Tensor) -> Tensor:
+    return features.to(layer.get_parameter("weight").dtype)
 
 
 def _convolutions(shape: tuple[int, ...]) -> list[nn.Conv2d]:
@@ -135,4 +165,4 @@ def make_network(config: Config, spaces: Spaces) -> nn.Module:
         )
     if config.custom.network:
         return CustomNetwork(spaces, config.custom.network(spaces.shape, len(spaces.actions)))
-    return QNetwork(spaces, config.hidden, config.shared_bias)
+    return QNetwork(spaces, config)

@@ -5,6 +5,7 @@ from torch.nn import functional
 from atari_dqn import configure
 from atari_dqn.environments import Spaces, spaces_of
 from atari_dqn.networks import QNetwork, make_network
+from atari_dqn.settings import Config
 
 
 def network_for(game, **settings):
@@ -40,5 +41,50 @@ def test_vectors_get_a_dense_network():
 
 @pytest.mark.parametrize("shape", [(4, 1, 1), (6, 10, 10), (4, 35, 100), (3, 36, 36)])
 def test_images_of_any_size(shape):
-    network = QNetwork(Spaces(shape, "uint8", 1, ("a", "b")), (8,))
+    network = QNetwork(Spaces(shape, "uint8", 1, ("a", "b")), Config(hidden=(8,)))
     assert network(torch.ones(5, *shape, dtype=torch.uint8)).shape == (5, 2)
+
+
+def by_hand(weights, **settings):
+    network = QNetwork(Spaces((2,), "float32", 1, ("a", "b", "c")), Config(**settings))
+    network.load_state_dict({name: torch.tensor(values).float() for name, values in weights.items()})
+    return network(torch.tensor([[1.0, 2.0]]))[0].tolist()
+
+
+def test_the_dueling_head_worked_by_hand():
+    weights = {
+        "hidden.0.weight": [[1, 1], [0, 1]],  # the value's stream is 3, and the advantages' is 2
+        "hidden.0.bias": [0, 0],
+        "output.weight": [[2], [1], [2], [6]],
+        "output.bias": [1, 0, 0, 3],
+    }
+    # V = 7, and A = 2, 4 and 15, whose mean is 7.
+    assert by_hand(weights, hidden=(1,), dueling=True) == [2, 4, 15]
+    assert by_hand(weights | {"output.bias": [11, 0, 0, 3]}, hidden=(1,), dueling=True) == [12, 14, 25]
+
+
+def test_the_dueling_network_has_the_papers_two_streams_of_512():
+    network = network_for("Breakout", preset="double-tuned", dueling=True)
+    dense = sum(parameter.numel() for parameter in [*network.hidden.parameters(), *network.output.parameters()])
+    assert dense == 2 * (3136 + 1) * 512 + (512 + 1) * (1 + 4)
+
+
+def test_layer_norm_worked_by_hand():
+    weights = {
+        "hidden.0.weight": [[10, 0], [10, 0], [10, 15]],  # 10, 10 and 40: the mean is 20, and the deviation 14.14
+        "hidden.0.bias": [0, 0, 0],
+        "output.weight": [[1, 0, 0], [0, 0, 1], [0, 0, -2]],
+        "output.bias": [5, 0, 0],
+    }
+    assert by_hand(weights, hidden=(3,), layer_norm=True) == pytest.approx([5, 1.41421, -2.82843], abs=1e-5)
+
+
+def test_the_first_layer_sees_the_difference_from_the_background():
+    network = network_for("Pong", subtract_background=True, random_steps=100)
+    network.background.fill_(100)
+    stack = torch.full((1, 4, 84, 84), 100, dtype=torch.uint8)
+    stack[0, 3, 5, :2] = torch.tensor([36, 180])
+    seen = []
+    network.convolutions[0].register_forward_pre_hook(lambda layer, inputs: seen.extend(inputs))
+    network(stack)
+    assert seen[0][seen[0] != 0].tolist() == [-2, 2.5]

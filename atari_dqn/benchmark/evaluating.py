@@ -7,7 +7,7 @@ from typing import Any
 from stable_baselines3 import DQN
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from atari_dqn.benchmark.peer import peer_agent
+from atari_dqn.benchmark.peer import peer_agent, require_comparable
 from atari_dqn.errors import UserError
 from atari_dqn.evaluation.scores import score
 from atari_dqn.games import atari_roms
@@ -21,6 +21,7 @@ def compare_evaluating(model: Model, episodes: int, cores: int) -> dict[str, Any
     config = model.config
     if config.game not in atari_roms() or (config.hidden, config.frame_stack, config.shared_bias) != ((512,), 4, False):
         raise UserError("evaluation is compared on Atari with the Nature network. Name a run of the dqn preset.")
+    require_comparable(config)
     began = time.perf_counter()
     ours = score(model, episodes, 0, Stream.FRESH_EVALUATION, cores)
     speed = sum(len(game.actions) for game in ours.games) / (time.perf_counter() - began)

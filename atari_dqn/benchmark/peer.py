@@ -6,6 +6,7 @@ import ale_py
 import gymnasium as gym
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 from atari_dqn.environments import make_game
@@ -23,8 +24,11 @@ def require_comparable(config: Config) -> None:
     atari = config.game in atari_roms()
     pipeline = (config.frame_skip, config.frame_stack) == ((4, 4) if atari else (1, 1))
     flat = atari or isinstance(make_game(config).observation_space, gym.spaces.Box | gym.spaces.Discrete)
-    if not (config.learner == "deep" and config.replay and pipeline and flat):
-        raise UserError(f"{NAME} cannot do the same work on this game and preset. Try Breakout or CartPole.")
+    extras = config.dueling or config.layer_norm or config.subtract_background or config.prioritized
+    if not (config.learner == "deep" and config.replay and pipeline and flat) or extras:
+        raise UserError(
+            f"{NAME} cannot do the same work on this game and preset. Try CartPole, or an Atari game with --preset dqn."
+        )
 
 
 def peer_env(config: Config, count: int) -> VecEnv:
@@ -41,7 +45,7 @@ def peer_agent(config: Config, envs: int, device: str) -> DQN:
     layers: dict[str, Any] = {"net_arch": list(config.hidden)}
     if atari:
         layers = {"net_arch": list(config.hidden[1:]), "features_extractor_kwargs": {"features_dim": config.hidden[0]}}
-    return DQN(
+    agent = DQN(
         "CnnPolicy" if atari else "MlpPolicy",
         peer_env(config, envs),
         learning_rate=config.learning_rate,
@@ -59,6 +63,13 @@ def peer_agent(config: Config, envs: int, device: str) -> DQN:
         seed=config.seed % 2**31,
         device=device,
     )
+    return without_logs(agent)
+
+
+def without_logs(agent: DQN) -> DQN:
+    """Its own logger leaves a temporary folder behind at every turn."""
+    agent.set_logger(Logger(None, []))
+    return agent
 
 
 def env_counts(config: Config) -> list[int]:

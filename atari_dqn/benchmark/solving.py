@@ -11,7 +11,7 @@ from typing import Any
 from stable_baselines3 import DQN
 from stable_baselines3.common.callbacks import EvalCallback, StopTrainingOnRewardThreshold
 
-from atari_dqn.benchmark.peer import peer_env
+from atari_dqn.benchmark.peer import peer_env, without_logs
 from atari_dqn.errors import UserError
 from atari_dqn.runs.folder import Run
 from atari_dqn.settings import Config
@@ -67,5 +67,5 @@ def _peer(config: Config) -> tuple[int, float]:
         verbose=0,
     )
     with tuned_threads(1):
-        agent.learn(budget, judge)
+        without_logs(agent).learn(budget, judge)
     return agent.num_timesteps, float(judge.best_mean_reward)

@@ -30,17 +30,14 @@ def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: fl
     """From a `run`'s checkpoint, which is only read, or else from a replay filled with `fill` steps of random play."""
     require_comparable(config)
     config = replace(config, episodes=0, epsilon_schedule="constant")
-    if not run:
-        config = replace(config, random_steps=fill, learning_starts=fill)
+    start = 0 if run else fill
+    config = replace(config, random_steps=start, learning_starts=start)
     plan = plan_run(config)
     with closing(DeepTrainer(config, plan.spaces, plan.placement)) as trainer:
         ours = partial(_train_ours, trainer, plan.placement.learner_threads)
         say(f"{config.game}: filling the replay")
         if run:
-            found = Checkpoints(run.path / folder.CHECKPOINTS).load(say)
-            if not found or not found[0]["trainer"]["updates"]:
-                raise UserError(f"{run.path} has no checkpoint from after learning started. Train it further.")
-            trainer.restore(found[0]["trainer"], found[1])
+            _restore(trainer, run)
         with tuned_threads(plan.placement.learner_threads):
             trainer.train(config.learning_starts + config.block_steps * config.train_every, lambda *_: False)
         ours(seconds / 2)
@@ -66,6 +63,18 @@ def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: fl
         "peer_precision": "fp32",
         **choice,
     }
+
+
+def _restore(trainer: DeepTrainer, run: folder.Run) -> None:
+    """Of a run of another preset, only the replay and the games in progress are taken."""
+    found = Checkpoints(run.path / folder.CHECKPOINTS).load(say)
+    if not found or not found[0]["trainer"]["updates"]:
+        raise UserError(f"{run.path} has no checkpoint from after learning started. Train it further.")
+    state = found[0]["trainer"]
+    if run.config.preset != trainer.config.preset:
+        acting = dict.fromkeys(state["weights_for_block"], trainer.learner.online.snapshot())
+        state |= {"learner": trainer.learner.state(), "weights_for_block": acting}
+    trainer.restore(state, found[1])
 
 
 def _train_ours(trainer: DeepTrainer, threads: int, seconds: float) -> float:

@@ -8,6 +8,8 @@ from typing import Any
 
 from atari_dqn.commands.flags import add_setting_flags, count, given_settings
 from atari_dqn.errors import UserError
+from atari_dqn.settings import Config
+from atari_dqn.settings.values import show
 
 GAMES = {"speed": ["Breakout", "Pong"], "solving": ["CartPole", "LunarLander"], "replay": ["atari57"]}
 # Settings that the peer is given too, or that leave its work as it is.
@@ -15,6 +17,8 @@ SETTINGS = (
     "preset seed double optimizer batch_size train_every gradient_steps buffer_size target_every tau hidden "
     "epsilon_end sticky_actions num_envs block_steps actor_lag precision device cores"
 )
+FREE_UNDER_WEIGHTS = ("precision", "double", "epsilon_end")
+SHAPE_OF_REPLAY = ("buffer_size", "frame_stack", "num_envs", "block_steps", "actor_lag")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     source = parser.add_mutually_exclusive_group()
     source.add_argument("--games", "--game", nargs="+", metavar="NAME", help="games, or a set such as atari57")
-    source.add_argument("--run", metavar="RUN", help="use this run's agent and replay, without changing it")
+    source.add_argument(
+        "--run", metavar="RUN", help="read this run's agent and replay; with another --preset, its replay"
+    )
     parser.add_argument("--rounds", type=count, default=3, metavar="N", help="turns a side, or seeds to solve (3)")
     parser.add_argument("--seconds", type=float, default=5.0, metavar="X", help="length of a turn (5)")
     parser.add_argument("--fill", type=count, default=30_000, metavar="N", help="random steps before timing (30k)")
@@ -54,15 +60,11 @@ def _results(arguments: argparse.Namespace) -> Iterator[tuple[dict[str, Any], st
     from atari_dqn.machine import usable_cores
     from atari_dqn.reports.published import game_sets
     from atari_dqn.runs import folder
-    from atari_dqn.runs.claim import require_same_settings
-    from atari_dqn.settings.resolve import configure, reconfigure
+    from atari_dqn.settings.resolve import configure
 
     settings = given_settings(arguments)
     if stored := arguments.run and folder.Run.open(arguments.run):
-        configs = [reconfigure(stored.config, settings)]
-        # These can change under a stored replay and stored weights.
-        same = {name: getattr(stored.config, name) for name in ("precision", "double", "epsilon_end")}
-        require_same_settings(stored, replace(configs[0], **same))
+        configs = [_settings_for(stored.config, settings)]
     else:
         names = arguments.games or GAMES[arguments.task]
         configs = [configure(game, **settings) for name in names for game in game_sets().get(name, [name])]
@@ -85,6 +87,21 @@ def _results(arguments: argparse.Namespace) -> Iterator[tuple[dict[str, Any], st
             model = read_model(stored.path / folder.WEIGHTS["best"], config.custom)
             result = evaluating.compare_evaluating(model, arguments.episodes, usable_cores(config.cores))
             yield result, f"{_ratio(result)}; {result['ratio_to_one_env']:.1f}x its speed with one environment"
+
+
+def _settings_for(stored: Config, settings: dict[str, Any]) -> Config:
+    from atari_dqn.settings.resolve import configure, reconfigure
+
+    if settings.get("preset", stored.preset).lower() == stored.preset:
+        config = reconfigure(stored, settings)
+        clashes = [name for name in config.differences(stored) if name not in FREE_UNDER_WEIGHTS]
+    else:
+        config = configure(stored.game, **settings)
+        clashes = [name for name in config.differences(stored) if name in SHAPE_OF_REPLAY]
+    if clashes:
+        needed = ", ".join(f"{name} {show(getattr(stored, name))}" for name in clashes)
+        raise UserError(f"this run can be measured only with its own {needed}. Set that, or use --games instead.")
+    return config
 
 
 def _ratio(result: dict[str, Any]) -> str:

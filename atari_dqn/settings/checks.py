@@ -8,7 +8,8 @@ from atari_dqn.settings.config import Config, flag
 
 DEEP_ONLY = (
     "n_step loss optimizer optimizer_eps max_grad_norm batch_size learning_starts train_every gradient_steps replay "
-    "buffer_size target_network target_every tau network hidden shared_bias num_envs block_steps actor_lag precision"
+    "buffer_size target_network target_every tau network hidden shared_bias num_envs block_steps actor_lag precision "
+    "prioritized shift dueling layer_norm subtract_background average_steps"
 )
 
 
@@ -33,8 +34,12 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     )
     yield config.learner != "deep", DEEP_ONLY, f"with the {config.learner} learner"
     yield config.learner != "linear", "features", f"with the {config.learner} learner"
-    yield config.network != "auto", "hidden shared_bias", "with your own network"
-    yield not config.replay, "buffer_size batch_size n_step", "without replay"
+    yield config.network != "auto", "hidden shared_bias dueling layer_norm subtract_background", "with your own network"
+    yield config.dueling, "shared_bias", "with --dueling, whose value is shared by all actions"
+    yield kind not in ("atari", "screen"), "shift subtract_background", "in a game without a screen"
+    yield not config.replay, "buffer_size batch_size n_step prioritized", "without replay"
+    yield not config.uses_priorities, "priority_alpha priority_beta priority_beta_steps", "without prioritised replay"
+    yield config.priority_beta == 1, "priority_beta_steps", "when --priority-beta is 1 from the start"
     yield not config.target_network, "target_every tau double", "without a target network"
     yield config.tau > 0, "target_every", "with a soft target update (tau)"
     yield config.epsilon_schedule == "constant", "epsilon_start epsilon_steps", "when epsilon stays at --epsilon-end"
@@ -61,6 +66,10 @@ def _contradictions(config: Config, kind: str) -> Iterator[tuple[bool, str]]:
     yield (
         config.block_steps % config.num_envs != 0,
         f"--block-steps ({config.block_steps}) must be a multiple of --num-envs ({config.num_envs}). Set both.",
+    )
+    yield (
+        config.uses_background and not config.random_steps,
+        "the background is taken from the first steps of random play, and there are none. Add --random-steps 1600.",
     )
     least = max(config.batch_size, config.num_envs * config.n_step)
     yield (

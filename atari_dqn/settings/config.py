@@ -51,6 +51,11 @@ class Config:
     gradient_steps: int = setting(1, "learning", "updates made each time", 1, 1024)
     replay: bool = setting(True, "learning", "sample from a memory; without, learn from the newest steps only")
     buffer_size: int = setting(100_000, "learning", "transitions that the replay memory holds", 1)
+    prioritized: bool = setting(False, "learning", "sample transitions by the size of their last error")
+    priority_alpha: float = setting(0.6, "learning", "the power of the error in a priority", high=1)
+    priority_beta: float = setting(0.4, "learning", "the power of the importance weights, at first", high=1)
+    priority_beta_steps: int = setting(0, "learning", "steps over which that power rises to 1 (0: it stays)")
+    shift: int = setting(0, "learning", "move the screens of half the batches by up to this many pixels", high=16)
     target_network: bool = setting(True, "learning", "bootstrap from a slow copy; without, from the network itself")
     target_every: int = setting(1000, "learning", "steps between copies to the target network", 1)
     tau: float = setting(0.0, "learning", "move the target this far after every update (0: periodic copy)", high=1)
@@ -58,6 +63,9 @@ class Config:
     network: str = setting("auto", "network", "auto: by the observation's shape; from Python, your own")
     hidden: tuple[int, ...] = setting((512,), "network", "units in each hidden dense layer, as in 128,128", 1, 16_384)
     shared_bias: bool = setting(False, "network", "one output bias for all actions")
+    dueling: bool = setting(False, "network", "two last hidden layers: one for the state's value, one for advantages")
+    layer_norm: bool = setting(False, "network", "normalise each hidden dense layer before its ReLU")
+    subtract_background: bool = setting(False, "network", "subtract the median screen of the first random steps")
     features: int = setting(512, "network", "features of the linear learner", 1, 1_000_000)
 
     random_steps: int = setting(0, "exploration", "steps of random play before the epsilon schedule starts")
@@ -83,6 +91,7 @@ class Config:
     eval_every: int = setting(10_000, "evaluation", "steps between evaluations (0: never)", free=True)
     eval_episodes: int = setting(10, "evaluation", "games per evaluation", 1, 100_000, free=True)
     eval_epsilon: float = setting(0.0, "evaluation", "chance of a random action in evaluation", high=1)
+    average_steps: int = setting(0, "evaluation", "save and score weights averaged over about this many steps (0: off)")
     eval_max_frames: int = setting(108_000, "evaluation", "cut an evaluation game off here", 1, 2**31 - 1)
 
     num_envs: int = setting(1, "streams", "games played side by side", 1, 256)
@@ -105,6 +114,14 @@ class Config:
     def batches_per_block(self) -> int:
         """At most."""
         return math.ceil(self.block_steps / self.train_every) * self.gradient_steps
+
+    @property
+    def uses_priorities(self) -> bool:
+        return self.prioritized and self.replay
+
+    @property
+    def uses_background(self) -> bool:
+        return self.subtract_background and self.network == "auto"
 
     def values(self) -> dict[str, Any]:
         """The settings as plain data. Those that are unset are left out, as TOML has no null."""

@@ -24,8 +24,8 @@ class DenseEngine(FusedEngine):
     def suits(network: nn.Module, device: torch.device) -> bool:
         if device.type != "cpu" or type(network) is not QNetwork or network.convolutions:
             return False
-        own_biases = len(network.output.bias) == network.output.out_features
-        return own_biases and all(max(parameter.shape) <= WIDEST for parameter in network.parameters())
+        plain = len(network.output.bias) == network.output.out_features and not (network.dueling or network.layer_norm)
+        return plain and all(max(parameter.shape) <= WIDEST for parameter in network.parameters())
 
     def __init__(self, network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__(network, device, dtype)

@@ -9,6 +9,12 @@ from torch import Tensor, nn
 
 from atari_dqn.optimizers import Optimizer
 
+Offset = tuple[int, int]  # pixels down and to the right
+
+
+def rolled(screens: np.ndarray, offset: Offset) -> np.ndarray:
+    return np.roll(screens, offset, (-2, -1))
+
 
 class Engine:
     """A private copy of a network whose parameters are all views of one fp32 vector, `weights`.
@@ -26,6 +32,7 @@ class Engine:
         self.gradient = torch.zeros_like(self.weights)
         self._gradients = self.split(self.gradient)
         self._buffers = list(self.network.buffers())
+        self._background: Tensor | None = getattr(self.network, "background", None)
 
         views = self.split(self.weights)
         for view, parameter in zip(views, self._parameters, strict=True):
@@ -47,6 +54,13 @@ class Engine:
     def prepare(self, observations: np.ndarray) -> Any:
         """The work on a batch that needs no weights, so that the actor's process can do it. Gives NumPy data."""
         return np.ascontiguousarray(np.moveaxis(observations, 1, -1))
+
+    def prepare_shifted(self, screens: np.ndarray, offset: Offset) -> Any:
+        """Moves what the network sees, which is the screens less any background. The edges wrap around."""
+        if self._background is None:
+            return self.prepare(rolled(screens, offset))
+        background = self._background.numpy()
+        return self.prepare(rolled(screens.astype(np.int16) - background, offset) + background)
 
     def values(self, prepared: Any) -> Tensor:
         """Q-values, in fp32, with nothing kept for a gradient."""

@@ -33,10 +33,16 @@ class Placement:
             raise UserError("--precision bf16 is for the built-in convolutional networks only. Leave it out.")
         if config.precision == "auto":
             bf16 = images and config.network == "auto" and device.type == "cpu" and has_native_bf16()
-        # Threads that wait for each other slow down badly on a busy machine, so one core is always left spare.
-        threads = max(1, min(cores - 2, MOST_LEARNER_THREADS)) if images else 1
+        # Only plain torch has work for threads. They slow down badly on a busy machine, so one core is left spare.
+        kernel = config.network == "auto" and spaces.shape[1:] == (84, 84)
+        threads = max(1, min(cores - 2, MOST_LEARNER_THREADS)) if images and not kernel else 1
         overlap = images and config.actor_lag > 0 and cores > 1
         return cls(device, torch.bfloat16 if bf16 else torch.float32, cores, overlap, threads)
+
+    @property
+    def streams_are_alike(self) -> bool:
+        """Whether the actor has its own process and computes the learner's bits: threads change a product's."""
+        return self.actor_process and self.device.type == "cpu" and self.learner_threads == 1
 
     def describe(self) -> dict[str, str | int]:
         return {

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from atari_dqn.networks import QNetwork
 from atari_dqn.optimizers import Optimizer
 from atari_dqn.speed import layers
+from atari_dqn.speed.engine import Offset, rolled
 from atari_dqn.speed.fused import FusedEngine, as_array
 from atari_dqn.speed.lanes import LANES, PAIRS
 from atari_dqn.speed.patches import CELL, SCREEN, Plan, make_plan
@@ -23,12 +24,12 @@ FEATURES = 7 * 7 * 64
 class _Pass(NamedTuple):
     plan: Plan
     maps: list[np.ndarray]  # the distinct cells, then each convolution's distinct outputs
-    hidden: list[Tensor]  # each hidden layer's output
+    wide: Tensor  # the wide layer's output, where torch takes over
     values: Tensor
 
 
 class PatchEngine(FusedEngine):
-    """Kernels run the convolutions and the wide layer after them, and torch runs the small rest in fp32.
+    """Kernels run the convolutions and the wide layer after them, and torch runs the network's small head.
 
     Even on noise, where nothing repeats, this keeps up with the plain engine: every batch of screens comes this way.
     """
@@ -45,9 +46,9 @@ class PatchEngine(FusedEngine):
 
     def __init__(self, network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         super().__init__(network, device, dtype)
-        assert isinstance(network, QNetwork)
-        self._high = network.high
-        self._shape = network.convolutions[0].in_channels, SCREEN, SCREEN
+        assert isinstance(self.network, QNetwork)
+        self._head, self._divisor = self.network.head, self.network.divisor
+        self._shape = self.network.convolutions[0].in_channels, SCREEN, SCREEN
         self._room: dict[Hashable, np.ndarray] = {}
         self._kept: _Pass | None = None
 
@@ -65,24 +66,38 @@ class PatchEngine(FusedEngine):
         self._is_packed = False
 
     def prepare(self, observations: np.ndarray) -> Any:
-        if observations.dtype != np.uint8 or observations.shape[1:] != self._shape:
+        if not self._can_plan(observations):
             return super().prepare(observations)
-        return make_plan(observations)
+        return make_plan(observations, None if self._background is None else self._background.numpy())
+
+    def prepare_shifted(self, screens: np.ndarray, offset: Offset) -> Any:
+        if self._background is None or not self._can_plan(screens):
+            return super().prepare_shifted(screens, offset)
+        return make_plan(rolled(screens, offset), rolled(self._background.numpy(), offset))
+
+    def _can_plan(self, observations: np.ndarray) -> bool:
+        return observations.dtype == np.uint8 and observations.shape[1:] == self._shape
 
     def values(self, prepared: Any) -> Tensor:
-        return self._run(prepared, "values").values if isinstance(prepared, Plan) else super().values(prepared)
+        if not isinstance(prepared, Plan):
+            return super().values(prepared)
+        with torch.no_grad():
+            return self._run(prepared, "values").values
 
     def forward(self, prepared: Any) -> Tensor:
         self._kept = self._run(prepared, "forward") if isinstance(prepared, Plan) else None
-        return super().forward(prepared) if self._kept is None else self._kept.values
+        return super().forward(prepared) if self._kept is None else self._kept.values.detach()
 
     def backward(self, value_gradient: Tensor) -> None:
         if self._kept is None:
             return super().backward(value_gradient)
-        plan, maps, hidden, _ = self._kept
+        plan, maps, wide, values = self._kept
+        dwide, *dhead = torch.autograd.grad(values, [wide, *self._parameters[8:]], value_gradient)
+        for view, gradient in zip(self._gradients[8:], dhead, strict=True):
+            view.copy_(gradient)
         largest_operand = max(len(plan.places), layers.TERMS) * max(self._wide.shape)
         pairs = self._array("pairs", (2, largest_operand), np.int32) if self._in_pairs else None
-        dy = self._wide_backward(maps[3], plan.places.ravel(), self._head_backward(hidden, value_gradient), pairs)
+        dy = self._wide_backward(maps[3], plan.places.ravel(), dwide.contiguous(), pairs)
         for layer in (2, 1, 0):
             x, kernel, gradient = maps[layer], self._backward_kernels[layer], self._kernel_gradients[layer]
             layers.relu_backward(maps[layer + 1], dy, self._gradients[2 * layer + 1].numpy()[None])
@@ -112,18 +127,15 @@ class PatchEngine(FusedEngine):
         (count, pixels), dtype = plan.cells.shape, self._wide.dtype
         maps = [self._array((purpose, "cells"), (count, _in_whole_lanes(pixels)), dtype)]
         cells = torch.from_numpy(maps[0]).view(self._operands.dtype)[:, :pixels]
-        cells.copy_(torch.from_numpy(plan.cells)).div_(self._high)
+        cells.copy_(torch.from_numpy(plan.cells)).div_(self._divisor)
         for layer, (work, kernel) in enumerate(zip(plan.layers, self._forward_kernels, strict=True)):
             bias = self._weights[2 * layer + 1].numpy()[None]
             terms = self._array("terms", (len(work.inputs), bias.size), dtype)
             maps.append(self._array((purpose, layer), (len(work.patches), bias.size), dtype))
             layers.convolve(maps[-2].view(self._word), kernel.words, bias, *work, terms, maps[-1])
 
-        y, hidden = self._wide_forward(maps[-1], plan.places), []
-        for weight, offset in zip(self._weights[8::2], self._weights[9::2], strict=True):
-            hidden.append(y.relu_())
-            y = torch.addmm(offset, y, weight.T)
-        return _Pass(plan, maps, hidden, y)
+        wide = self._wide_forward(maps[-1], plan.places).requires_grad_()
+        return _Pass(plan, maps, wide, self._head(wide))
 
     def _wide_forward(self, x: np.ndarray, places: np.ndarray) -> Tensor:
         weights, width = self._wide.view(self._word), _in_whole_lanes(len(places))
@@ -131,15 +143,6 @@ class PatchEngine(FusedEngine):
         y = self._array("wide", (len(weights), width))
         layers.connect(x.view(self._word), places, weights, columns, y)
         return torch.from_numpy(y.T[: len(places)].copy()).add_(self._weights[7])
-
-    def _head_backward(self, hidden: list[Tensor], dy: Tensor) -> Tensor:
-        """Back through the layers after the wide one, and through its ReLU."""
-        for layer, x in reversed(list(enumerate(hidden, start=4))):
-            dweight, dbias = self._gradients[2 * layer : 2 * layer + 2]
-            torch.mm(dy.T, x, out=dweight)
-            dbias.copy_(dy.sum(0).sum_to_size(dbias.shape))  # a shared bias has size 1
-            dy = (dy @ self._weights[2 * layer]).mul_(x.sign())
-        return dy
 
     def _wide_backward(self, x: np.ndarray, places: np.ndarray, dy: Tensor, pairs: np.ndarray | None) -> np.ndarray:
         torch.sum(dy, 0, out=self._gradients[7])

@@ -15,6 +15,7 @@ from atari_dqn.speed.compiling import compiled
 SCREEN = 84
 CELL = 4  # the first layer's stride: a cell's row is one 32-bit word
 WINDOWS = ((21, 2, 1), (20, 4, 2), (9, 3, 1))  # each convolution's input size, kernel and stride; the first's in cells
+WORD, WIDE_WORD = np.dtype(np.int32), np.dtype(np.int64)  # four pixels; four differences from the background
 MIXER = 0x9E3779B97F4A7C15  # 2^64 / the golden ratio
 
 
@@ -27,21 +28,23 @@ class Terms(NamedTuple):
 
 
 class Plan(NamedTuple):
-    cells: np.ndarray  # (distinct cells, frames x 4 x 4) pixels
+    cells: np.ndarray  # (distinct cells, frames x 4 x 4) pixels, less any background
     layers: tuple[Terms, ...]
     places: np.ndarray  # (batch, 7 x 7): which of the last layer's distinct outputs is at each place
 
 
-def make_plan(screens: np.ndarray) -> Plan:
+def make_plan(screens: np.ndarray, background: np.ndarray | None = None) -> Plan:
     batch, frames = screens.shape[:2]
     words = np.require(screens, requirements=("C", "A", "W")).reshape(batch, -1).view(np.int32)
-    numbers, cells = _number_patches(words, *_cell_window(frames), np.uint64(MIXER))
+    behind = None if background is None else background.reshape(-1).view(np.int32)
+    word, pixel = (WORD, np.uint8) if background is None else (WIDE_WORD, np.int16)
+    numbers, cells = _number_patches(words, behind, word, *_cell_window(frames), np.uint64(MIXER))
     layers, inputs = [], len(cells)
     for window in WINDOWS:
-        numbers, patches = _number_patches(numbers, *_window(*window), np.uint64(MIXER))
+        numbers, patches = _number_patches(numbers, None, WORD, *_window(*window), np.uint64(MIXER))
         layers.append(Terms(*_number_terms(patches, inputs)))
         inputs = len(patches)
-    return Plan(cells.view(np.uint8), tuple(layers), numbers)
+    return Plan(cells.view(pixel), tuple(layers), numbers)
 
 
 @cache
@@ -60,11 +63,12 @@ def _window(size: int, kernel: int, stride: int) -> tuple[np.ndarray, np.ndarray
 
 @compiled()
 def _number_patches(
-    grids: np.ndarray, corners: np.ndarray, taps: np.ndarray, mixer: np.uint64
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each patch's number, in order of first appearance, and the contents of each number."""
+    grids: np.ndarray, behind: np.ndarray | None, dtype: np.dtype,
+    corners: np.ndarray, taps: np.ndarray, mixer: np.uint64,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """Each patch's number, in order of first appearance, and the contents of each number, less what is `behind`."""
     numbers = np.empty((len(grids), len(corners)), np.int32)
-    contents = np.empty((numbers.size, len(taps)), np.int32)
+    contents = np.empty((numbers.size, len(taps)), dtype)
     table = np.full(1 << int(np.log2(numbers.size) + 2), -1, np.int32)  # open addressing, under half full
     mask = len(table) - 1
     changes = np.ones(corners[-1] + 1, np.int32)
@@ -79,7 +83,8 @@ def _number_patches(
                 continue
             code = np.uint64(0)
             for tap in range(len(taps)):
-                contents[count, tap] = word = grid[corner + taps[tap]]
+                at = corner + taps[tap]
+                contents[count, tap] = word = grid[at] if behind is None else _differences(grid[at], behind[at])
                 code = (code + np.uint64(word)) * mixer
             slot = np.int64(code >> np.uint64(40)) & mask
             while table[slot] >= 0:
@@ -94,6 +99,15 @@ def _number_patches(
                 count += 1
             numbers[sample, place] = table[slot]
     return numbers, contents[:count].copy()
+
+
+@compiled()
+def _differences(pixels: np.int32, background: np.int32) -> np.int64:
+    """Four uint8 less four uint8, as four int16."""
+    word = np.int64(0)
+    for byte in range(4):
+        word |= ((pixels >> 8 * byte & 0xFF) - (background >> 8 * byte & 0xFF) & 0xFFFF) << 16 * byte
+    return word
 
 
 @compiled()

@@ -3,9 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import torch
 from torch import nn
 
 from atari_dqn.environments import Spaces, portable
+from atari_dqn.replay.priorities import Errors
 from atari_dqn.settings import Config
 from atari_dqn.speed.hardware import Placement
 from atari_dqn.speed.prefetch import Balancer, Order
@@ -28,10 +30,14 @@ class DeepTrainer(Trainer):
         super().__init__(config, spaces)
         host = Worker if placement.actor_process else InProcess
         self.actor: Host = host(Actor, portable(config), spaces, self._network, placement.dtype)
+        if config.uses_background:
+            self.actor.start("background")
+            self._network.get_buffer("background").copy_(torch.from_numpy(self.actor.finish()))
         self.learner = Learner(config, self._network, placement.device, placement.dtype)
         self._weights_for_block = dict.fromkeys(range(config.actor_lag + 1), self.learner.online.snapshot())
-        prefetch = placement.actor_process and placement.device.type == "cpu" and config.target_network
-        self._balancer = Balancer(config) if prefetch and not config.tau else None
+        self._errors_for_block: dict[int, list[Errors]] = {}
+        prefetch = placement.streams_are_alike and config.target_network and not config.tau
+        self._balancer = Balancer(config) if prefetch else None
 
     def train(self, until: int, watch: Watcher) -> None:
         config = self.config
@@ -40,7 +46,8 @@ class DeepTrainer(Trainer):
         while self.step < until and self.episodes_left() > 0 and not pause:
             number = self.step // config.block_steps
             end = min(until, (number + 1) * config.block_steps)
-            self.actor.start("play", end, self.episodes_left(), self._weights_for_block[number], self._prefetch())
+            weights, errors = self._weights_for_block[number], self._errors_for_block.pop(number, [])
+            self.actor.start("play", end, self.episodes_left(), weights, errors, self._prefetch())
             if unlearned:
                 pause = self._learn(unlearned.pop(), watch)
             block: Block = self.actor.finish()
@@ -54,14 +61,20 @@ class DeepTrainer(Trainer):
             self._learn(unlearned.pop(), watch)
 
     def _learn(self, block: Block, watch: Watcher) -> bool:
+        config, learner = self.config, self.learner
+        number = (block.step - 1) // config.block_steps
+        served = number + 1 + config.actor_lag  # the first block that is played with what this one teaches
         for batch in block.batches:
-            self.learner.update(batch)
+            errors = learner.update(batch)
+            if batch.indices is not None:
+                found = Errors(batch.indices.copy(), errors.abs().cpu().numpy())  # a block's memory is soon reused
+                self._errors_for_block.setdefault(served, []).append(found)
         self.updates += len(block.batches)
-        self.require_finite(self.learner.loss.item())
-        completed, rest = divmod(block.step, self.config.block_steps)
-        if not rest:
-            self._weights_for_block[completed + self.config.actor_lag] = self.learner.online.snapshot()
-            del self._weights_for_block[completed - 1]
+        self.require_finite(learner.loss.item())
+        if block.step % config.block_steps == 0:
+            learner.update_average(block.step)
+            self._weights_for_block[served] = learner.online.snapshot()
+            del self._weights_for_block[number]
         return watch(block.step, block.episodes)
 
     def _prefetch(self) -> Order | None:
@@ -73,20 +86,24 @@ class DeepTrainer(Trainer):
         return self.learner.loss.item(), self.learner.predicted.mean().item()
 
     def network(self) -> nn.Module:
-        self.learner.online.write_to(self._network)
+        self.learner.average.write_to(self._network)
         return super().network()
 
     def save(self, folder: Path) -> dict[str, Any]:
         self.actor.start("save", folder / ACTOR_FILE)
         self.actor.finish()
         acting = {str(number): weights for number, weights in self._weights_for_block.items()}
-        return super().save(folder) | {"learner": self.learner.state(), "weights_for_block": acting}
+        errors = {str(number): list(map(list, found)) for number, found in self._errors_for_block.items()}
+        state = {"learner": self.learner.state(), "weights_for_block": acting, "errors_for_block": errors}
+        return super().save(folder) | state
 
     def restore(self, state: dict[str, Any], folder: Path) -> int:
         self.actor.start("restore", folder / ACTOR_FILE)
         super().restore(state, folder)
         self.learner.restore(state["learner"])
         self._weights_for_block = {int(number): weights for number, weights in state["weights_for_block"].items()}
+        errors = state.get("errors_for_block", {})  # a run stored by 0.1 has none
+        self._errors_for_block = {int(number): [Errors(*each) for each in found] for number, found in errors.items()}
         return self.actor.finish()
 
     def close(self) -> None:

@@ -13,6 +13,7 @@ from atari_dqn.errors import UserError
 from atari_dqn.games import atari_roms
 from atari_dqn.machine import require_memory, show_bytes
 from atari_dqn.replay import ReplayMemory
+from atari_dqn.replay.priorities import Priorities
 from atari_dqn.settings import Config
 from atari_dqn.speed.hardware import Placement
 from atari_dqn.training.player import random_transitions
@@ -45,6 +46,7 @@ def plan_run(config: Config, check_memory: bool = True) -> Plan:
         replay = config.replay * config.buffer_size * _bytes_per_transition(config, spaces, observation)
         in_flight = config.batches_per_block * config.batch_size
         weights = sum(a * b for a, b in pairwise((min(prod(spaces.shape), 3136), *config.hidden)))
+        weights *= 2 if config.dueling else 1
         working = observation * (6 * in_flight + 40 * config.batch_size) + 4 * WEIGHT_COPIES * weights
     total = OVERHEAD + working + replay
     if check_memory:
@@ -63,7 +65,8 @@ def measure_replay(config: Config, spaces: Spaces, steps: int) -> float:
 
 def _bytes_per_transition(config: Config, spaces: Spaces, observation_bytes: int) -> float:
     measured = measure_replay(config, spaces, ROLLOUT_STEPS)
-    return max(1.1 * measured, min(MARGIN * measured, observation_bytes / config.frame_stack))
+    priority = Priorities.BYTES if config.uses_priorities else 0
+    return max(1.1 * measured, min(MARGIN * measured, observation_bytes / config.frame_stack)) + priority
 
 
 def describe(config: Config, name: str, plan: Plan, path: Path) -> str:

@@ -1,20 +1,35 @@
 import json
+import tempfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 
-from atari_dqn import configure
+from atari_dqn import configure, train
 from atari_dqn.commands import main
 from atari_dqn.environments import spaces_of
 from atari_dqn.networks import make_network
 from atari_dqn.runs.models import Model
+from support import flags
 
 pytest.importorskip("stable_baselines3")
 
 
-def test_both_sides_are_measured_and_nothing_is_written(capsys):
+def test_a_run_lends_its_replay_to_another_preset(capsys):
+    train(configure("CartPole", dueling=True, steps=1500, eval_every=0, video=False), "run")
+    short = ["benchmark", "--run", "run", "--seconds", "0.05", "--rounds", "1", "--json"]
+    assert main(short) == 2
+    assert "cannot do the same work" in capsys.readouterr().err
+    assert main([*short, "--preset", "vector", "--buffer-size", "777"]) == 2
+    assert "only with its own buffer_size" in capsys.readouterr().err
+    same = {name: getattr(configure("CartPole"), name) for name in ("buffer_size", "num_envs", "block_steps")}
+    assert main([*short, "--preset", "vector", *flags(same)]) == 0
+    assert json.loads(capsys.readouterr().out)["transitions"] > 1500
+
+
+def test_both_sides_are_measured_and_nothing_is_written(capsys, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(Path.cwd()))
     arguments = "--games CartPole --preset cartpole-tutorial --seconds 0.1 --rounds 2 --fill 200 --json"
     assert main(["benchmark", *arguments.split()]) == 0
     result = json.loads(capsys.readouterr().out)

@@ -8,6 +8,7 @@ import torch
 
 from atari_dqn.environments import Spaces
 from atari_dqn.networks import QNetwork
+from atari_dqn.settings import Config
 from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.kernels import make_engine
 
@@ -21,7 +22,7 @@ Maker = Callable[..., Engine]
 
 def network_for(seed: int) -> QNetwork:
     torch.manual_seed(seed)
-    return QNetwork(Spaces((2, 84, 84), "uint8", 255, ("left", "right")), (64,))
+    return QNetwork(Spaces((2, 84, 84), "uint8", 255, ("left", "right")), Config(hidden=(64,)))
 
 
 def values(engine: Engine) -> torch.Tensor:

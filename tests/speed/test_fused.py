@@ -6,6 +6,7 @@ import torch
 from atari_dqn.environments import Spaces
 from atari_dqn.networks import QNetwork
 from atari_dqn.optimizers import OPTIMIZERS, Optimizer
+from atari_dqn.settings import Config
 from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.fused import FusedEngine
 
@@ -14,7 +15,7 @@ CPU = torch.device("cpu")
 
 def small_network() -> QNetwork:
     torch.manual_seed(0)
-    return QNetwork(Spaces((7,), "float32", 1, ("left", "right")), (33,))
+    return QNetwork(Spaces((7,), "float32", 1, ("left", "right")), Config(hidden=(33,)))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])

@@ -11,6 +11,7 @@ from torch import Tensor
 from atari_dqn.environments import Spaces, make_env
 from atari_dqn.networks import QNetwork
 from atari_dqn.optimizers import Adam
+from atari_dqn.settings import Config
 from atari_dqn.settings.resolve import configure
 from atari_dqn.speed import patches
 from atari_dqn.speed.engine import Engine
@@ -36,11 +37,9 @@ def screens(source: str) -> np.ndarray:
     return np.stack(played)[random.permutation(96)[:32]]
 
 
-def network_for(
-    shape: tuple[int, ...] = (4, 84, 84), hidden: tuple[int, ...] = (512,), shared_bias: bool = False
-) -> QNetwork:
+def network_for(shape: tuple[int, ...] = (4, 84, 84), **settings) -> QNetwork:
     torch.manual_seed(0)
-    return QNetwork(Spaces(shape, "uint8", 255, ("action",) * ACTIONS), hidden, shared_bias)
+    return QNetwork(Spaces(shape, "uint8", 255, ("action",) * ACTIONS), Config(**settings))
 
 
 def value_gradient(batch: int) -> Tensor:
@@ -53,16 +52,13 @@ def error(found: Tensor, expected: Tensor) -> float:
 
 def assert_matches_autograd(network: QNetwork, batch: np.ndarray, dtype: torch.dtype, gradient_limit: float) -> None:
     engine = PatchEngine(network, CPU, dtype)
-    values = engine.forward(make_plan(batch))
+    values = engine.forward(engine.prepare(batch))
     engine.backward(value_gradient(len(batch)))
-    expected = network.double()._convolve(torch.from_numpy(batch).double())
-    for layer in network.hidden:
-        expected = layer(expected).relu()
-    expected = expected @ network.output.weight.T + network.output.bias
-    expected.backward(value_gradient(len(batch)).double())
+    expected = network(torch.from_numpy(batch))
+    expected.backward(value_gradient(len(batch)))
 
-    assert error(values, expected.detach()) < (1e-5 if dtype == torch.float32 else 1e-2)
-    assert torch.equal(engine.values(make_plan(batch)), values)
+    assert error(values, expected.detach()) < (1e-5 if dtype == torch.float32 else 1e-2 * len(network.hidden))
+    assert torch.equal(engine.values(engine.prepare(batch)), values)
     for found, parameter in zip(engine.split(engine.gradient), network.parameters(), strict=True):
         assert parameter.grad is not None
         assert error(found, parameter.grad) < gradient_limit
@@ -85,12 +81,46 @@ def test_any_shape(
     sources: tuple[str, ...], frames: int, batch: int, hidden: tuple[int, ...], shared_bias: bool, dtype: torch.dtype
 ) -> None:
     stacks = np.concatenate([screens(source) for source in sources])[:batch, :frames]
-    network = network_for((frames, 84, 84), hidden, shared_bias)
+    network = network_for((frames, 84, 84), hidden=hidden, shared_bias=shared_bias)
     with torch.no_grad():  # no ReLU is left near zero, so the limits can be tight
         for layer in (*network.convolutions, *network.hidden):
             layer.get_parameter("bias").sign_()
             layer.get_parameter("weight").mul_(0.3)
     assert_matches_autograd(network, stacks, dtype, 1e-5 if dtype == torch.float32 else 0.02)
+
+
+@both_precisions
+@pytest.mark.parametrize("source", ["Breakout", "BeamRider", "noise"])
+@pytest.mark.parametrize("hidden", [(128,), (64, 32)])
+def test_dueling_layer_norm_and_a_background(hidden: tuple[int, ...], source: str, dtype: torch.dtype) -> None:
+    network = network_for(hidden=hidden, dueling=True, layer_norm=True, subtract_background=True)
+    network.background.copy_(torch.from_numpy(screens(source)[-1]))
+    assert_matches_autograd(network, screens(source), dtype, 2e-3 if dtype == torch.float32 else 0.2)
+
+
+@pytest.mark.parametrize("engine_class", [Engine, PatchEngine])
+@pytest.mark.parametrize("subtract_background", [False, True])
+def test_a_shift_moves_what_the_network_sees(engine_class: type[Engine], subtract_background: bool) -> None:
+    network = network_for(subtract_background=subtract_background)
+    scene = np.zeros((4, 84, 84), np.uint8)
+    if subtract_background:
+        scene = screens("noise")[0] // 2
+        network.background.copy_(torch.from_numpy(scene))
+    before, after = np.stack([scene] * 2), np.stack([scene] * 2)
+    before[1, 2, 10, 20:24] += 100
+    after[1, 2, 13, 18:22] += 100
+    engine = engine_class(network, CPU, torch.float32)
+    found = engine.values(engine.prepare_shifted(before, (3, -2)))
+    torch.testing.assert_close(found, network(torch.from_numpy(after)), rtol=0, atol=1e-6)
+    assert not torch.allclose(found, network(torch.from_numpy(before)), rtol=0, atol=1e-5)
+
+
+def test_patches_are_told_apart_after_the_background_is_gone() -> None:
+    noise = screens("noise")
+    assert [len(layer.patches) for layer in make_plan(noise[[0, 0]], noise[0]).layers] == [1, 1, 1]
+    # Equal pixels over different backgrounds, with differences from -255 to 255.
+    plan = make_plan(np.stack([screens("black")[0], screens("black")[0] + 255]), noise[0])
+    assert (len(plan.cells), plan.cells.min(), plan.cells.max()) == (2 * 21 * 21, -255, 255)
 
 
 def test_colliding_hashes_change_nothing(monkeypatch: pytest.MonkeyPatch) -> None:

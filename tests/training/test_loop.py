@@ -15,6 +15,7 @@ from atari_dqn.machine import usable_cores
 from atari_dqn.networks import make_network
 from atari_dqn.replay.batch import Batch
 from atari_dqn.seeding import Stream, draw_seed, generator
+from atari_dqn.speed import hardware
 from atari_dqn.training.learner import Learner
 from support import SMALL_ATARI, Corridor, never_pause, trainer_for
 
@@ -27,9 +28,14 @@ def textbook_dqn(config, network, steps):
     states = [env.reset(seed=draw_seed(stream))[0] for env, stream in zip(envs, seeds, strict=True)]
     exploring, sampling = generator(config.seed, Stream.EXPLORATION), generator(config.seed, Stream.REPLAY)
     memory, at_block_start = [], []
+    priorities, largest, found_in_block = [], 1.0, []
     for step in range(1, steps + 1):
         if (step - 1) % config.block_steps == 0:
             at_block_start = [*at_block_start, copy.deepcopy(online)][-1 - config.actor_lag :]
+            found_in_block.append([])
+            for index, error in found_in_block.pop(0) if len(found_in_block) > 1 + config.actor_lag else ():
+                priorities[index] = (error + 1e-6) ** config.priority_alpha
+                largest = max(largest, priorities[index])
         lane = (step - 1) % len(envs)
         if lane == 0:
             epsilon = np.interp(step - 1, [0, config.epsilon_steps], [config.epsilon_start, config.epsilon_end])
@@ -46,10 +52,19 @@ def textbook_dqn(config, network, steps):
 
         due = step > config.learning_starts and step % config.train_every == 0
         for _ in range(config.gradient_steps * due):
-            if config.replay:
-                batch = [
-                    memory[i] for i in sampling.integers(max(0, step - config.buffer_size), step, config.batch_size)
-                ]
+            importance, oldest = 1, max(0, step - config.buffer_size)
+            if config.prioritized:
+                priorities += [largest] * (step - len(priorities))
+                held = np.array(sorted(range(oldest, step), key=lambda index: index % config.buffer_size))
+                chances = np.array(priorities)[held] / sum(priorities[oldest:])
+                shares = (np.arange(config.batch_size) + sampling.random(config.batch_size)) / config.batch_size
+                drawn = np.searchsorted(chances.cumsum(), shares)
+                beta = np.interp(step, [0, config.priority_beta_steps], [config.priority_beta, 1])
+                importance = torch.tensor((len(held) * chances[drawn]) ** -beta).float()
+                importance /= importance.max()
+                batch = [memory[i] for i in held[drawn]]
+            elif config.replay:
+                batch = [memory[i] for i in sampling.integers(oldest, step, config.batch_size)]
             else:
                 batch = memory[-config.train_every :]
             s, a, r, s2, done = (torch.tensor(np.array(column)) for column in zip(*batch, strict=True))
@@ -60,7 +75,10 @@ def textbook_dqn(config, network, steps):
                 y = r + config.gamma * ~done * judged[everyone, best]
             loss = {"huber": functional.smooth_l1_loss, "squared": functional.mse_loss}[config.loss]
             optimizer.zero_grad()
-            loss(online(s)[everyone, a], y).backward()
+            predicted = online(s)[everyone, a]
+            (importance * loss(predicted, y, reduction="none")).mean().backward()
+            if config.prioritized:
+                found_in_block[-1] += zip(held[drawn], (y - predicted).abs().tolist(), strict=True)
             if config.max_grad_norm:
                 torch.nn.utils.clip_grad_norm_(online.parameters(), config.max_grad_norm)
             optimizer.step()
@@ -96,6 +114,9 @@ def distance_from_textbook(config, steps, reference=None):
         {"replay": False, "target_network": False},
         {"train_every": 5, "gradient_steps": 3, "max_grad_norm": 0.1},
         {"num_envs": 3, "block_steps": 6, "actor_lag": 1},
+        {"dueling": True, "layer_norm": True},
+        {"prioritized": True, "priority_beta_steps": 200},
+        {"prioritized": True, "priority_beta_steps": 200, "num_envs": 3, "block_steps": 6, "actor_lag": 1},
     ],
     ids=str,
 )
@@ -130,10 +151,10 @@ def test_the_reference_notices_a_late_copy_a_wrong_argmax_or_another_lag(fault):
 
 
 @pytest.mark.skipif(usable_cores() < 2, reason="needs a second core")
-@pytest.mark.parametrize("double", [False, True])
-def test_where_and_when_work_runs_changes_no_bit(double):
+@pytest.mark.parametrize("settings", [{}, {"double": True}, {"preset": "quick", "random_steps": 30}], ids=str)
+def test_where_and_when_work_runs_changes_no_bit(settings):
     """The split of target passes between the processes follows the load, and pauses drain them."""
-    config = configure("Pong", **SMALL_ATARI, double=double)
+    config = configure("Pong", **SMALL_ATARI | settings)
     with trainer_for(replace(config, cores=1)) as alone:
         alone.train(300, never_pause)
     with trainer_for(config) as shared:
@@ -143,6 +164,47 @@ def test_where_and_when_work_runs_changes_no_bit(double):
     assert torch.equal(flat(alone.network()), flat(shared.network()))
     with trainer_for(replace(config, cores=1, seed=1)) as other:
         assert not torch.equal(flat(other.network()), flat(alone.network()))
+
+
+def test_no_pass_moves_between_streams_that_round_differently(monkeypatch):
+    monkeypatch.setattr(hardware, "usable_cores", lambda wanted: 8)
+    config = configure("Seaquest", device="cpu")
+    built_in, own = (hardware.Placement.choose(replace(config, network=n), spaces_of(config)) for n in ("auto", "own"))
+    assert (built_in.learner_threads, built_in.streams_are_alike) == (1, True)
+    assert (own.learner_threads, own.streams_are_alike) == (4, False)
+
+
+@pytest.mark.parametrize("sticky", [0, 0.25])
+def test_the_background_is_the_median_of_the_runs_own_first_steps(sticky):
+    settings = SMALL_ATARI | {"random_steps": 121, "sticky_actions": sticky, "cores": 1}
+    with trainer_for(configure("Breakout", subtract_background=True, **settings)) as trainer:
+        trainer.train(121, never_pause)
+        screens = trainer.actor._object.memory.read(np.arange(121)).next_observations
+    assert (trainer.network().background.numpy() == np.median(screens[:, -1], axis=0)).all()
+    with trainer_for(configure("Breakout", **settings)) as unrehearsed:
+        unrehearsed.train(121, never_pause)
+        assert (unrehearsed.actor._object.memory.read(np.arange(121)).next_observations == screens).all()
+
+
+def test_half_the_batches_are_shifted_within_the_limit_and_no_target_is(monkeypatch):
+    offsets = []
+    with trainer_for(configure("Pong", **SMALL_ATARI | {"shift": 1, "cores": 1})) as trainer:
+        trainer.train(40, never_pause)
+        actor = trainer.actor._object
+        monkeypatch.setattr(actor.engine, "prepare_shifted", lambda screens, offset: offsets.append(offset))
+        batches = [actor._batch(40) for _ in range(400)]
+    assert len(offsets) == sum(batch.observations is None for batch in batches) == pytest.approx(200, abs=30)
+    assert set(offsets) == {(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)}
+
+
+def test_averaged_weights_are_reported_and_change_no_learning():
+    config = configure("CartPole", learning_starts=20, num_envs=1, block_steps=10, train_every=1)
+    with trainer_for(config) as trainer:
+        w30, w40, w50, w60 = (trainer.train(step, never_pause) or flat(trainer.network()) for step in (30, 40, 50, 60))
+    with trainer_for(replace(config, average_steps=30)) as trainer:
+        trainer.train(60, never_pause)
+    torch.testing.assert_close(flat(trainer.network()), 2 / 3 * (w30 + w40 + w50) / 3 + 1 / 3 * w60)
+    assert torch.equal(trainer.learner.online.weights, w60)
 
 
 @pytest.mark.parametrize(("game_over", "last_discount"), [(True, 0), (False, 0.5)])
@@ -173,13 +235,15 @@ def test_lost_lives_end_bootstrapping_while_scores_are_raw_and_whole():
     assert raw.unwrapped.ale.game_over()
 
 
-@pytest.mark.parametrize("game", ["Breakout", "CartPole"])
+@pytest.mark.parametrize(("game", "preset"), [("Breakout", "dqn"), ("Pong", "quick"), ("CartPole", "cartpole")])
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
-def test_an_update_keeps_every_tensor_on_the_device(game, optimizer, monkeypatch):
+def test_an_update_keeps_every_tensor_on_the_device(game, preset, optimizer):
     """On the meta device, mixing in a CPU tensor is an error, as it is on a GPU."""
-    config = replace(configure(game), double=True, optimizer=optimizer, max_grad_norm=10, tau=0.1)
+    config = replace(configure(game, preset=preset), double=True, optimizer=optimizer, max_grad_norm=10, tau=0.1)
     spaces = spaces_of(config)
     learner = Learner(config, make_network(config, spaces), torch.device("meta"), torch.float32)
     seen = learner.online.prepare(np.zeros((4, *spaces.shape), spaces.dtype))
-    learner.update(Batch(1, seen, np.zeros(4, np.int64), np.zeros(4, np.float32), np.ones(4, np.float32), seen))
+    ones = np.ones(4, np.float32)
+    learner.update(Batch(1, seen, np.zeros(4, np.int64), ones, ones, seen, importance=ones))
+    learner.update_average(10**6)
     assert learner.loss.is_meta and learner.optimizer.mean.is_meta and learner.target.weights.is_meta

@@ -25,7 +25,9 @@ CARTPOLE = {"game": "CartPole", **SMALL_VECTOR}
 CASES = {
     "Breakout": {"game": "Breakout", **ATARI},
     "sticky Qbert": {"game": "Qbert", "sticky_actions": 0.25, "double": True, "optimizer": "rmsprop", **ATARI},
+    "quick Pong": {"game": "Pong", "preset": "quick", **ATARI, "random_steps": 30, "average_steps": 40},
     "CartPole": CARTPOLE,
+    "prioritised": CARTPOLE | {"prioritized": True, "priority_beta_steps": 250, "dueling": True, "layer_norm": True},
     "LunarLander": {"game": "LunarLander", **SMALL_VECTOR, "num_envs": 2, "block_steps": 2},
     "soft target": {"game": "CartPole", "preset": "cartpole-tutorial", **SMALL_VECTOR, "target_every": 1000},
     "tabular": {"game": "FrozenLake", "double": True, "eval_every": 100, "eval_episodes": 3, "video": False},
