@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from atari_dqn import Policy, UserError, evaluate, load
 from atari_dqn.commands import main
@@ -30,6 +31,19 @@ def test_an_export_loads_and_its_onnx_model_takes_any_batch(breakout, saved):
     assert np.allclose(values, breakout.values(stacks), atol=1e-4)
     assert np.array_equal(load("hub").values(stacks), breakout.values(stacks))
     assert json.loads(files["results.json"]) == evaluate("hub", 1).to_dict()
+
+
+def test_the_background_travels_with_the_model(untrained):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    policy = untrained("Pong", preset="quick", eval_max_frames=40)
+    stacks = np.random.default_rng(0).integers(256, size=(5, 4, 84, 84), dtype=np.uint8)
+    without = policy.values(stacks)
+    policy.network.background.copy_(torch.from_numpy(stacks[0]))
+    expected = policy.values(stacks)
+    export(policy, "hub", episodes=1, onnx=True)
+    (values,) = onnxruntime.InferenceSession("hub/model.onnx").run(["q_values"], {"observations": stacks})
+    assert np.allclose(values, expected, atol=1e-4) and not np.allclose(without, expected, atol=0.1)
+    assert np.array_equal(load("hub").values(stacks), expected)
 
 
 def test_only_an_earlier_exports_unedited_files_are_replaced(cartpole, saved, capsys):

@@ -128,6 +128,10 @@ def test_the_loop_is_textbook_dqn(variant):
     assert distance_from_textbook(replace(config, optimizer_eps=1e-4, **settings | variant), 250) < 1e-4
 
 
+def linear_network(shape, actions):
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(np.prod(shape), actions))
+
+
 def small_breakout(**settings):
     learning = {"precision": "fp32", "learning_rate": 1e-3, "optimizer_eps": 1e-3, "target_every": 28}
     return configure("Breakout", **SMALL_ATARI | learning | settings)
@@ -195,6 +199,15 @@ def test_half_the_batches_are_shifted_within_the_limit_and_no_target_is(monkeypa
         batches = [actor._batch(40) for _ in range(400)]
     assert len(offsets) == sum(batch.observations is None for batch in batches) == pytest.approx(200, abs=30)
     assert set(offsets) == {(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)}
+
+
+@pytest.mark.parametrize("change", [{"replay": False}, {"network": linear_network}], ids=["no replay", "own network"])
+def test_quick_drops_the_parts_that_a_change_leaves_no_place_for(change):
+    settings = {"num_envs": 2, "block_steps": 8, "learning_starts": 8, "cores": 1} | change
+    with trainer_for(configure("Pong", preset="quick", **settings | {"random_steps": 8})) as trainer:
+        before = flat(trainer.network())
+        trainer.train(32, never_pause)
+        assert not torch.equal(flat(trainer.network()), before)
 
 
 def test_averaged_weights_are_reported_and_change_no_learning():
