@@ -38,6 +38,8 @@ class QNetwork(nn.Module):
             self.output.bias = nn.Parameter(self.output.bias.detach()[:1].clone())
 
     def forward(self, observations: Tensor) -> Tensor:
+        if self.background is not None:
+            observations = observations.float() - self.background
         # Training may hold the layers before the output in bf16: see speed/engine.py.
         return self.head(self.hidden[0](self._convolve(_as_input_of(self.hidden[0], observations))))
 
@@ -60,8 +62,6 @@ class QNetwork(nn.Module):
     def _convolve(self, features: Tensor) -> Tensor:
         if not self.convolutions:
             return features
-        if self.background is not None:
-            features = features - self.background
         features = features / self.divisor
         for layer in self.convolutions:
             features = layer(features).relu_()

@@ -7,7 +7,7 @@ from typing import Any
 from stable_baselines3 import DQN
 from stable_baselines3.common.evaluation import evaluate_policy
 
-from atari_dqn.benchmark.peer import peer_agent, require_comparable
+from atari_dqn.benchmark.peer import has_other_network, peer_agent
 from atari_dqn.errors import UserError
 from atari_dqn.evaluation.scores import score
 from atari_dqn.games import atari_roms
@@ -19,9 +19,9 @@ from atari_dqn.speed.hardware import tuned_threads
 def compare_evaluating(model: Model, episodes: int, cores: int) -> dict[str, Any]:
     """Our time includes starting emulators and workers. The peer's does not."""
     config = model.config
-    if config.game not in atari_roms() or (config.hidden, config.frame_stack, config.shared_bias) != ((512,), 4, False):
+    nature = (config.hidden, config.frame_stack, config.shared_bias) == ((512,), 4, False)
+    if config.game not in atari_roms() or not nature or has_other_network(config):
         raise UserError("evaluation is compared on Atari with the Nature network. Name a run of the dqn preset.")
-    require_comparable(config)
     began = time.perf_counter()
     ours = score(model, episodes, 0, Stream.FRESH_EVALUATION, cores)
     speed = sum(len(game.actions) for game in ours.games) / (time.perf_counter() - began)

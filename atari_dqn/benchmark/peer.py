@@ -20,11 +20,15 @@ NAME = "Stable-Baselines3"
 IMAGE_BUFFER = 10_000  # transitions: it keeps 56 kB of each, and a small buffer only helps its speed
 
 
+def has_other_network(config: Config) -> bool:
+    return config.dueling or config.layer_norm or config.subtract_background
+
+
 def require_comparable(config: Config) -> None:
     atari = config.game in atari_roms()
     pipeline = (config.frame_skip, config.frame_stack) == ((4, 4) if atari else (1, 1))
     flat = atari or isinstance(make_game(config).observation_space, gym.spaces.Box | gym.spaces.Discrete)
-    extras = config.dueling or config.layer_norm or config.subtract_background or config.prioritized
+    extras = has_other_network(config) or config.prioritized or config.shift or config.average_steps
     if not (config.learner == "deep" and config.replay and pipeline and flat) or extras:
         raise UserError(
             f"{NAME} cannot do the same work on this game and preset. Try CartPole, or an Atari game with --preset dqn."

@@ -66,7 +66,7 @@ def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: fl
 
 
 def _restore(trainer: DeepTrainer, run: folder.Run) -> None:
-    """Of a run of another preset, only the replay and the games in progress are taken."""
+    """Of a run of another preset, only the replay is taken, and the weights start afresh."""
     found = Checkpoints(run.path / folder.CHECKPOINTS).load(say)
     if not found or not found[0]["trainer"]["updates"]:
         raise UserError(f"{run.path} has no checkpoint from after learning started. Train it further.")

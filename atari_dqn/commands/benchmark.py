@@ -95,6 +95,8 @@ def _settings_for(stored: Config, settings: dict[str, Any]) -> Config:
     if settings.get("preset", stored.preset).lower() == stored.preset:
         config = reconfigure(stored, settings)
         clashes = [name for name in config.differences(stored) if name not in FREE_UNDER_WEIGHTS]
+    elif stored.learner != "deep" or not stored.replay:
+        raise UserError("this run has no replay to lend to another preset. Use --games instead.")
     else:
         config = configure(stored.game, **settings)
         clashes = [name for name in config.differences(stored) if name in SHAPE_OF_REPLAY]

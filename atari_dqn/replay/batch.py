@@ -16,9 +16,9 @@ class Batch(NamedTuple):
     rewards: np.ndarray
     discounts: np.ndarray
     next_observations: Any
-    next_values: np.ndarray | None = None  # the target network's, if the actor had time to compute them
     indices: np.ndarray | None = None  # with prioritised replay: where the transitions are in the memory,
     importance: np.ndarray | None = None  # and what their losses are weighted by
+    next_values: np.ndarray | None = None  # the target network's, if the actor had time to compute them
 
     def target_copies(self, config: Config) -> int:
         """Periodic copies that come before this update. One falls after the updates of every `target_every`-th step."""

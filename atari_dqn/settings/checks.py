@@ -39,6 +39,12 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     yield kind not in ("atari", "screen"), "shift subtract_background", "in a game without a screen"
     yield not config.replay, "buffer_size batch_size n_step prioritized", "without replay"
     yield not config.uses_priorities, "priority_alpha priority_beta priority_beta_steps", "without prioritised replay"
+    yield (
+        config.priority_alpha == 0 or config.batch_size == 1,
+        "priority_beta priority_beta_steps",
+        "when all in a batch have the same priority",
+    )
+    yield 0 < config.average_steps <= config.block_steps, "average_steps", "within one block (--block-steps)"
     yield config.priority_beta == 1, "priority_beta_steps", "when --priority-beta is 1 from the start"
     yield not config.target_network, "target_every tau double", "without a target network"
     yield config.tau > 0, "target_every", "with a soft target update (tau)"
@@ -70,6 +76,10 @@ def _contradictions(config: Config, kind: str) -> Iterator[tuple[bool, str]]:
     yield (
         config.uses_background and not config.random_steps,
         "the background is taken from the first steps of random play, and there are none. Add --random-steps 1600.",
+    )
+    yield (
+        config.layer_norm and config.network == "auto" and min(config.hidden) == 1,
+        "normalising a layer of one unit leaves nothing of it. Raise --hidden, or add --no-layer-norm.",
     )
     least = max(config.batch_size, config.num_envs * config.n_step)
     yield (

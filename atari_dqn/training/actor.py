@@ -16,6 +16,8 @@ from atari_dqn.replay.priorities import Errors, Priorities
 from atari_dqn.runs.archive import read_state, write_state
 from atari_dqn.seeding import Stream, generator
 from atari_dqn.settings import Config
+from atari_dqn.speed.engine import Engine
+from atari_dqn.speed.hardware import Placement
 from atari_dqn.speed.kernels import make_engine
 from atari_dqn.speed.prefetch import Order, Prefetcher
 from atari_dqn.training.player import Episode, Player
@@ -32,14 +34,17 @@ class Block(NamedTuple):
 class Actor:
     """Always on the CPU, and for images in a process of its own."""
 
-    def __init__(self, config: Config, spaces: Spaces, network: nn.Module, dtype: torch.dtype) -> None:
+    def __init__(self, config: Config, spaces: Spaces, network: nn.Module, placement: Placement) -> None:
         self.config = config
         self.action_count = len(spaces.actions)
         self.players = [Player(config, lane) for lane in range(config.num_envs)]
         self.memory = ReplayMemory(config, spaces)
         self.priorities = Priorities(config) if config.uses_priorities else None
-        self.engine = make_engine(network, torch.device("cpu"), dtype)
-        self._prefetcher = Prefetcher(config, network, dtype)
+        cpu = torch.device("cpu")
+        self.engine = make_engine(network, cpu, placement.dtype)
+        # Batches take the form that the learner's engine reads, which on a GPU is plain torch's.
+        self._preparer = self.engine if placement.device == cpu else Engine(network, cpu, torch.float32)
+        self._prefetcher = Prefetcher(config, network, placement.dtype)
         self._exploration = generator(config.seed, Stream.EXPLORATION)
         self._sampling = generator(config.seed, Stream.REPLAY)
         self._chosen: list[int] = []  # an action for each player
@@ -49,7 +54,8 @@ class Actor:
     ) -> Block:
         """Play up to a total of `until` steps, or until `most_episodes` games have ended."""
         config, memory = self.config, self.memory
-        self.engine.load(weights)
+        for engine in {self.engine, self._preparer}:
+            engine.load(weights)
         if self.priorities and errors:
             self.priorities.update(errors, memory.available())
         batches: list[Batch] = []
@@ -82,9 +88,8 @@ class Actor:
             drawn = self.memory.sample(self.config.batch_size, self._sampling)
         else:
             drawn = self.memory.read(np.array(self.memory.available()))
-        observations, next_observations = self._varied(drawn.observations), self.engine.prepare(drawn.next_observations)
-        batch = Batch(step, observations, drawn.actions, drawn.rewards, drawn.discounts, next_observations)
-        return batch._replace(indices=indices, importance=importance)
+        before, after = self._varied(drawn.observations), self._preparer.prepare(drawn.next_observations)
+        return Batch(step, before, drawn.actions, drawn.rewards, drawn.discounts, after, indices, importance)
 
     def _varied(self, observations: np.ndarray) -> Any:
         """Random shifts (Kostrikov et al. 2020), on half the batches and never under a target (Hansen et al. 2021).
@@ -92,9 +97,9 @@ class Actor:
         A whole batch moves as one, so that its screens still have most of their patches in common.
         """
         if not self.config.shift or self._sampling.random() < 0.5:
-            return self.engine.prepare(observations)
+            return self._preparer.prepare(observations)
         down, right = self._sampling.integers(-self.config.shift, self.config.shift + 1, 2).tolist()
-        return self.engine.prepare_shifted(observations, (down, right))
+        return self._preparer.prepare_shifted(observations, (down, right))
 
     def background(self) -> np.ndarray:
         """Each pixel's median over the run's first steps, which are random.

@@ -38,7 +38,7 @@ class Learner:
         loss = self.loss_function(predicted, targets)
         (slopes,) = torch.autograd.grad(loss, predicted)
         if batch.importance is not None:
-            slopes *= self.online.to_device(batch.importance)
+            slopes = slopes * self.online.to_device(batch.importance)
         self.online.backward(torch.zeros_like(values).scatter_(1, actions, slopes[:, None]))
         self.online.apply(self.optimizer, config.max_grad_norm)
         self.loss, self.predicted = loss.detach(), predicted.detach()

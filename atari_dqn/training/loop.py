@@ -29,7 +29,7 @@ class DeepTrainer(Trainer):
     def __init__(self, config: Config, spaces: Spaces, placement: Placement) -> None:
         super().__init__(config, spaces)
         host = Worker if placement.actor_process else InProcess
-        self.actor: Host = host(Actor, portable(config), spaces, self._network, placement.dtype)
+        self.actor: Host = host(Actor, portable(config), spaces, self._network, placement)
         if config.uses_background:
             self.actor.start("background")
             self._network.get_buffer("background").copy_(torch.from_numpy(self.actor.finish()))
@@ -86,7 +86,8 @@ class DeepTrainer(Trainer):
         return self.learner.loss.item(), self.learner.predicted.mean().item()
 
     def network(self) -> nn.Module:
-        self.learner.average.write_to(self._network)
+        has_averaged = self.step - self.step % self.config.block_steps > self.config.learning_starts
+        (self.learner.average if has_averaged else self.learner.online).write_to(self._network)
         return super().network()
 
     def save(self, folder: Path) -> dict[str, Any]:

@@ -28,6 +28,13 @@ def test_a_run_lends_its_replay_to_another_preset(capsys):
     assert json.loads(capsys.readouterr().out)["transitions"] > 1500
 
 
+@pytest.mark.parametrize("settings", [{"preset": "linear"}, {"preset": "cartpole-tutorial", "replay": False}], ids=str)
+def test_a_run_without_a_replay_has_none_to_lend(settings, capsys):
+    train(configure("CartPole", steps=20, eval_every=0, video=False, **settings), "run")
+    assert main(["benchmark", "--run", "run", "--preset", "vector"]) == 2
+    assert "no replay to lend" in capsys.readouterr().err
+
+
 def test_both_sides_are_measured_and_nothing_is_written(capsys, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(Path.cwd()))
     arguments = "--games CartPole --preset cartpole-tutorial --seconds 0.1 --rounds 2 --fill 200 --json"

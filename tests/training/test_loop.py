@@ -1,6 +1,7 @@
 """The loop against a plain, sequential DQN that shares only the environment and the random streams with it."""
 
 import copy
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 
@@ -13,11 +14,15 @@ from atari_dqn import configure
 from atari_dqn.environments import make_env, spaces_of
 from atari_dqn.machine import usable_cores
 from atari_dqn.networks import make_network
-from atari_dqn.replay.batch import Batch
 from atari_dqn.seeding import Stream, draw_seed, generator
 from atari_dqn.speed import hardware
+from atari_dqn.speed.engine import Engine
+from atari_dqn.speed.worker import InProcess
+from atari_dqn.training.actor import Actor
 from atari_dqn.training.learner import Learner
 from support import SMALL_ATARI, Corridor, never_pause, trainer_for
+
+CPU = torch.device("cpu")
 
 
 def textbook_dqn(config, network, steps):
@@ -202,7 +207,7 @@ def test_half_the_batches_are_shifted_within_the_limit_and_no_target_is(monkeypa
 
 
 @pytest.mark.parametrize("change", [{"replay": False}, {"network": linear_network}], ids=["no replay", "own network"])
-def test_quick_drops_the_parts_that_a_change_leaves_no_place_for(change):
+def test_quick_still_learns_when_a_change_leaves_no_place_for_a_part(change):
     settings = {"num_envs": 2, "block_steps": 8, "learning_starts": 8, "cores": 1} | change
     with trainer_for(configure("Pong", preset="quick", **settings | {"random_steps": 8})) as trainer:
         before = flat(trainer.network())
@@ -218,6 +223,9 @@ def test_averaged_weights_are_reported_and_change_no_learning():
         trainer.train(60, never_pause)
     torch.testing.assert_close(flat(trainer.network()), 2 / 3 * (w30 + w40 + w50) / 3 + 1 / 3 * w60)
     assert torch.equal(trainer.learner.online.weights, w60)
+    with trainer_for(replace(config, average_steps=300, block_steps=100)) as trainer:
+        trainer.train(60, never_pause)
+    assert torch.equal(trainer.learner.online.weights, flat(trainer.network()))  # there is no average yet
 
 
 @pytest.mark.parametrize(("game_over", "last_discount"), [(True, 0), (False, 0.5)])
@@ -250,13 +258,33 @@ def test_lost_lives_end_bootstrapping_while_scores_are_raw_and_whole():
 
 @pytest.mark.parametrize(("game", "preset"), [("Breakout", "dqn"), ("Pong", "quick"), ("CartPole", "cartpole")])
 @pytest.mark.parametrize("optimizer", ["adam", "rmsprop"])
-def test_an_update_keeps_every_tensor_on_the_device(game, preset, optimizer):
+def test_a_learner_on_another_device_takes_the_actors_batches(game, preset, optimizer):
     """On the meta device, mixing in a CPU tensor is an error, as it is on a GPU."""
-    config = replace(configure(game, preset=preset), double=True, optimizer=optimizer, max_grad_norm=10, tau=0.1)
+    settings = {"double": True, "optimizer": optimizer, "max_grad_norm": 10, "tau": 0.1, "train_every": 1}
+    config = replace(configure(game, preset=preset), num_envs=1, learning_starts=10, batch_size=4, **settings)
     spaces = spaces_of(config)
-    learner = Learner(config, make_network(config, spaces), torch.device("meta"), torch.float32)
-    seen = learner.online.prepare(np.zeros((4, *spaces.shape), spaces.dtype))
-    ones = np.ones(4, np.float32)
-    learner.update(Batch(1, seen, np.zeros(4, np.int64), ones, ones, seen, importance=ones))
+    network, placement = (
+        make_network(config, spaces),
+        hardware.Placement(torch.device("meta"), torch.float32, 1, False, 1),
+    )
+    learner = Learner(config, network, placement.device, placement.dtype)
+    with closing(Actor(config, spaces, network, placement)) as actor:
+        batches = actor.play(18, 1, actor.engine.snapshot(), [], None).batches
+    for batch in batches:
+        assert learner.update(batch).is_meta
     learner.update_average(10**6)
     assert learner.loss.is_meta and learner.optimizer.mean.is_meta and learner.target.weights.is_meta
+
+
+def test_a_learner_in_plain_torch_learns_the_same_from_the_batches_made_for_a_gpu():
+    config = configure("Pong", preset="quick", **SMALL_ATARI | {"random_steps": 30, "precision": "fp32", "cores": 1})
+    with trainer_for(config) as kernel, trainer_for(config) as plain:
+        initial, spaces = flat(plain.network()), spaces_of(config)
+        on_gpu = hardware.Placement(torch.device("cuda"), torch.float32, 1, False, 1)
+        plain.actor.close()
+        plain.actor = InProcess(Actor, config, spaces, make_network(config, spaces), on_gpu)
+        plain.learner.online, plain.learner.target = (Engine(plain.network(), CPU, torch.float32) for _ in range(2))
+        plain.learner.optimizer.weights = plain.learner.online.weights
+        for trainer in (kernel, plain):
+            trainer.train(96, never_pause)
+    assert (flat(kernel.network()) - flat(plain.network())).norm() < 0.01 * (flat(plain.network()) - initial).norm()
