@@ -1,3 +1,5 @@
+import os
+import sys
 from dataclasses import replace
 
 import gymnasium as gym
@@ -5,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 
-from atari_dqn import Policy, UserError
+from atari_dqn import Policy, UserError, load
 from atari_dqn.environments import make_env
 
 FIRE = 1
@@ -104,3 +106,9 @@ def test_wrong_observations_are_explained(breakout, observation, message):
 def test_an_epsilon_in_the_place_of_info_is_refused(breakout, shape):
     with pytest.raises(UserError, match="pass epsilon="):
         breakout.act(np.zeros(shape, np.uint8), 0.05)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_model_opens_from_a_folder_whose_name_is_not_utf8(cartpole, saved):
+    policy = load(saved(cartpole).rename(os.fsdecode(b"caf\xe9")))
+    assert policy.model.to_bytes() == cartpole.model.to_bytes()
