@@ -145,9 +145,9 @@ def test_the_atari_presets_have_the_published_values():
             assert getattr(configure("Pong", preset=preset), name) == (value if value.isalpha() else float(value)), name
 
 
-def test_atari100k_is_the_quick_recipe_under_another_protocol():
+def test_atari100k_is_the_quick_recipe_with_more_updates_under_another_protocol():
     quick, benchmark = (configure("Pong", preset=name) for name in ("quick", "atari100k"))
-    assert quick.differences(benchmark) == ["preset", "fire_on_reset", "fire_after_life"]
+    assert set(quick.differences(benchmark)) == {"preset", "train_every", "fire_on_reset", "fire_after_life"}
     assert benchmark.steps == 100_000
 
 
