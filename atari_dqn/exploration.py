@@ -1,4 +1,4 @@
-"""Epsilon-greedy action choice and its schedules, which count absolute steps."""
+"""Epsilon-greedy action choice, its schedules in absolute steps, and a search for rewards that it never finds."""
 
 import math
 from collections.abc import Callable
@@ -6,6 +6,8 @@ from collections.abc import Callable
 import numpy as np
 
 from atari_dqn.settings import Config
+
+HOLD = 50  # steps that a search keeps an action, on average
 
 
 def epsilon_at(step: int, config: Config) -> float:
@@ -29,3 +31,12 @@ def epsilon_greedy(
     draws = random.random(count).tolist()
     best = greedy() if max(draws) >= epsilon else []
     return [int(random.integers(actions)) if draw < epsilon else best[index] for index, draw in enumerate(draws)]
+
+
+def is_searching(step: int, last_reward_step: int, config: Config) -> bool:
+    return 0 < config.search_after <= step - max(last_reward_step, config.random_steps)
+
+
+def held_at_random(previous: list[int], actions: int, random: np.random.Generator) -> list[int]:
+    """Random actions that last, and so travel where a new one every step stays in place (Dabney et al. 2021)."""
+    return [int(random.integers(actions)) if random.random() < 1 / HOLD else action for action in previous]

@@ -9,7 +9,7 @@ from atari_dqn.settings.config import Config, flag
 DEEP_ONLY = (
     "n_step loss optimizer optimizer_eps max_grad_norm batch_size learning_starts train_every gradient_steps replay "
     "buffer_size target_network target_every tau network hidden shared_bias num_envs block_steps actor_lag precision "
-    "prioritized shift dueling layer_norm subtract_background average_steps"
+    "prioritized shift dueling layer_norm subtract_background average_steps search_after"
 )
 
 

@@ -75,6 +75,7 @@ class Config:
     epsilon_start: float = setting(1.0, "exploration", "chance of a random action at first", high=1)
     epsilon_end: float = setting(0.05, "exploration", "chance of a random action in the end", high=1)
     epsilon_steps: int = setting(10_000, "exploration", "steps to reach the end, or the exponential's time constant", 1)
+    search_after: int = setting(0, "exploration", "steps without a reward, then hold random actions (0: never)")
 
     sticky_actions: float = setting(0.0, "protocol", "chance that a frame repeats the previous input", high=1)
     mode: int | None = setting(None, "protocol", "the cartridge's game mode; by default its first", high=255)

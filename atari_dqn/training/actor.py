@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from atari_dqn.environments import Spaces
-from atari_dqn.exploration import epsilon_at, epsilon_greedy
+from atari_dqn.exploration import epsilon_at, epsilon_greedy, held_at_random, is_searching
 from atari_dqn.replay import ReplayMemory
 from atari_dqn.replay.batch import Batch
 from atari_dqn.replay.priorities import Errors, Priorities
@@ -48,6 +48,7 @@ class Actor:
         self._exploration = generator(config.seed, Stream.EXPLORATION)
         self._sampling = generator(config.seed, Stream.REPLAY)
         self._chosen: list[int] = []  # an action for each player
+        self._last_reward_step = 0
 
     def play(
         self, until: int, most_episodes: float, weights: list[np.ndarray], errors: list[Errors], prefetch: Order | None
@@ -63,17 +64,22 @@ class Actor:
         while memory.added < until and len(episodes) < most_episodes:
             step, lane = memory.added + 1, memory.added % config.num_envs
             if lane == 0:
-                epsilon = epsilon_at(memory.added, config)
-                self._chosen = epsilon_greedy(
-                    self._greedy, config.num_envs, self.action_count, epsilon, self._exploration
-                )
+                self._chosen = self._choose(memory.added)
             transition, episode = self.players[lane].play(self._chosen[lane], step)
             memory.add(transition)
+            if transition.reward:
+                self._last_reward_step = step
             if episode:
                 episodes.append(episode)
             if step > config.learning_starts and step % config.train_every == 0 and memory.available():
                 batches += [self._batch(step) for _ in range(config.gradient_steps)]
         return Block(memory.added, self._prefetcher.add_targets(batches, prefetch) if prefetch else batches, episodes)
+
+    def _choose(self, step: int) -> list[int]:
+        config, random = self.config, self._exploration
+        if is_searching(step, self._last_reward_step, config):
+            return held_at_random(self._chosen, self.action_count, random)
+        return epsilon_greedy(self._greedy, config.num_envs, self.action_count, epsilon_at(step, config), random)
 
     def _greedy(self) -> list[int]:
         observations = np.array([player.observation for player in self.players])
@@ -129,6 +135,7 @@ class Actor:
             "exploration": self._exploration.bit_generator.state,
             "sampling": self._sampling.bit_generator.state,
             "chosen": self._chosen,
+            "last_reward_step": self._last_reward_step,
         }
         write_state(path, state)
 
@@ -141,6 +148,7 @@ class Actor:
         self._exploration.bit_generator.state = state["exploration"]
         self._sampling.bit_generator.state = state["sampling"]
         self._chosen = state["chosen"]
+        self._last_reward_step = state.get("last_reward_step", 0)  # a run stored by 0.1 has none
         return sum(not player.restore(saved) for player, saved in zip(self.players, state["players"], strict=True))
 
     def close(self) -> None:

@@ -215,6 +215,34 @@ def test_quick_still_learns_when_a_change_leaves_no_place_for_a_part(change):
         assert not torch.equal(flat(trainer.network()), before)
 
 
+class PaysTwice(Corridor):
+    def step(self, action):
+        position, _, *rest = super().step(action)
+        return position, {150: 1.0, 600: -1.0}.get(position[0], 0.0), *rest
+
+
+def test_a_search_holds_actions_from_the_end_of_its_patience_to_the_next_reward():
+    settings = {"num_envs": 1, "block_steps": 1, "learning_starts": 1000, "epsilon_start": 1, "epsilon_end": 1}
+    config = configure(partial(PaysTwice, 1000), random_steps=60, search_after=100, **settings)
+    with trainer_for(config) as trainer:
+        trainer.train(900, never_pause)
+        changed = np.diff(trainer.actor._object.memory.read(np.arange(900 - config.n_step)).actions, prepend=0) != 0
+    # The wait starts after the random steps, so the first reward is in time. A search changes 1 action in 100.
+    for start, stop in (0, 100), (100, 150), (150, 250), (600, 700):
+        assert changed[start:stop].mean() == pytest.approx(0.5, abs=0.2)
+    assert 0 < changed[250:600].sum() < 10 and changed[700:].sum() < 7
+
+
+def test_a_search_crosses_the_freeway_where_random_actions_do_not():
+    def crossings(**settings):
+        config = configure("Freeway", num_envs=1, block_steps=100, cores=1, **settings)
+        with trainer_for(config) as trainer:
+            trainer.train(1500, never_pause)
+            return trainer.actor._object.memory.read(np.arange(1500)).rewards.sum()
+
+    assert crossings(search_after=1) > crossings() == 0
+
+
 def test_averaged_weights_are_reported_and_change_no_learning():
     config = configure("CartPole", learning_starts=20, num_envs=1, block_steps=10, train_every=1)
     with trainer_for(config) as trainer:

@@ -26,6 +26,8 @@ CASES = {
     "Breakout": {"game": "Breakout", **ATARI},
     "sticky Qbert": {"game": "Qbert", "sticky_actions": 0.25, "double": True, "optimizer": "rmsprop", **ATARI},
     "quick Pong": {"game": "Pong", "preset": "quick", **ATARI, "random_steps": 30, "average_steps": 40},
+    "searching": {"game": "Asterix", **ATARI, "search_after": 25},
+    "no need to search": CARTPOLE | {"search_after": 15, "num_envs": 1, "random_steps": 0},
     "CartPole": CARTPOLE,
     "prioritised": CARTPOLE | {"prioritized": True, "priority_beta_steps": 250, "dueling": True, "layer_norm": True},
     "LunarLander": {"game": "LunarLander", **SMALL_VECTOR, "num_envs": 2, "block_steps": 2},
