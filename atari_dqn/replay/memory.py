@@ -33,6 +33,7 @@ class ReplayMemory:
         self.capacity = config.buffer_size if config.replay else config.train_every
         self.lanes = config.num_envs
         self.n_step = config.n_step if config.replay else 1
+        self._n_step_later, self._n_step_until = min(self.n_step, config.n_step_later), config.n_step_until
         self.gamma = np.float32(config.gamma)
         self.added = 0
         self._actions = np.zeros(self.capacity, np.int32)
@@ -68,7 +69,8 @@ class ReplayMemory:
         rewards = self._rewards[slots]
         discounts = self.gamma * ~self._terminal[slots]
         last = indices
-        for _ in range(self.n_step - 1):
+        is_later = self._n_step_later and self.added > self._n_step_until
+        for _ in range((self._n_step_later if is_later else self.n_step) - 1):
             following = (last + self.lanes) % self.capacity
             goes_on = ~(self._terminal[last % self.capacity] | self._first[following])
             rewards += goes_on * discounts * self._rewards[following]

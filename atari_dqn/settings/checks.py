@@ -9,7 +9,7 @@ from atari_dqn.settings.config import Config, flag
 DEEP_ONLY = (
     "n_step loss optimizer optimizer_eps max_grad_norm batch_size learning_starts train_every gradient_steps replay "
     "buffer_size target_network target_every tau network hidden shared_bias num_envs block_steps actor_lag precision "
-    "prioritized shift dueling layer_norm subtract_background average_steps search_after"
+    "prioritized shift dueling layer_norm subtract_background average_steps search_after n_step_later n_step_until"
 )
 
 
@@ -37,7 +37,9 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     yield config.network != "auto", "hidden shared_bias dueling layer_norm subtract_background", "with your own network"
     yield config.dueling, "shared_bias", "with --dueling, whose value is shared by all actions"
     yield kind not in ("atari", "screen"), "shift subtract_background", "in a game without a screen"
-    yield not config.replay, "buffer_size batch_size n_step prioritized", "without replay"
+    yield not config.replay, "buffer_size batch_size n_step n_step_later n_step_until prioritized", "without replay"
+    yield config.n_step_later >= config.n_step, "n_step_later n_step_until", "unless --n-step is above --n-step-later"
+    yield not config.n_step_later, "n_step_until", "without --n-step-later"
     yield not config.uses_priorities, "priority_alpha priority_beta priority_beta_steps", "without prioritised replay"
     yield (
         config.priority_alpha == 0 or config.batch_size == 1,
@@ -80,6 +82,10 @@ def _contradictions(config: Config, kind: str) -> Iterator[tuple[bool, str]]:
     yield (
         config.layer_norm and config.network == "auto" and min(config.hidden) == 1,
         "normalising a layer of one unit leaves nothing of it. Raise --hidden, or add --no-layer-norm.",
+    )
+    yield (
+        config.n_step_later > 0 and not config.n_step_until,
+        "--n-step-later would replace --n-step from the start. Add --n-step-until, such as 150k.",
     )
     least = max(config.batch_size, config.num_envs * config.n_step)
     yield (

@@ -40,6 +40,8 @@ class Config:
     gamma: float = setting(0.99, "learning", "discount per step", high=1)
     double: bool = setting(False, "learning", "use the Double Q-learning target")
     n_step: int = setting(1, "learning", "rewards summed before bootstrapping", 1, 100)
+    n_step_later: int = setting(0, "learning", "fewer rewards to sum after n_step_until steps (0: no change)", high=100)
+    n_step_until: int = setting(0, "learning", "steps for which n_step holds, if n_step_later is set")
     loss: str = setting("huber", "learning", "huber or squared")
     optimizer: Literal["adam", "rmsprop"] = setting("adam", "learning", "rmsprop is the Nature paper's")
     learning_rate: float = setting(1e-3, "learning", "step size; alpha for the tabular and linear learners", high=1)

@@ -36,6 +36,19 @@ def naive_read(history, index, lanes, n_step, gamma):
     return chain[0].observation, chain[0].action, reward, discount, chain[-1].next_observation
 
 
+@pytest.mark.parametrize(("n_step", "early", "later"), [(3, (1.75, 0.125), (1.5, 0.25)), (1, (1, 0.5), (1, 0.5))])
+def test_fewer_rewards_are_summed_later_and_never_more(n_step, early, later):
+    config = Config(buffer_size=10, num_envs=1, gamma=0.5, n_step=n_step, n_step_later=2, n_step_until=4)
+    memory, found = ReplayMemory(config, Spaces((), "float32", 1, ("a",))), []
+    for step in range(5):
+        memory.add(Transition(step, 0, 1.0, step + 1, False, step == 0))
+        if step >= 3:
+            first = memory.read(np.array([0]))
+            assert first.discounts == 0.5**first.next_observations
+            found.append((*first.rewards, *first.discounts))
+    assert found == [early, later]
+
+
 @pytest.mark.parametrize("seed", range(24))
 def test_every_readable_transition_matches_a_naive_list(seed, tmp_path):
     random = np.random.default_rng(seed)

@@ -30,6 +30,7 @@ CASES = {
     "no need to search": CARTPOLE | {"search_after": 15, "num_envs": 1, "random_steps": 0},
     "CartPole": CARTPOLE,
     "prioritised": CARTPOLE | {"prioritized": True, "priority_beta_steps": 250, "dueling": True, "layer_norm": True},
+    "fewer rewards later": CARTPOLE | {"n_step": 5, "n_step_later": 2, "n_step_until": 150},
     "LunarLander": {"game": "LunarLander", **SMALL_VECTOR, "num_envs": 2, "block_steps": 2},
     "soft target": {"game": "CartPole", "preset": "cartpole-tutorial", **SMALL_VECTOR, "target_every": 1000},
     "tabular": {"game": "FrozenLake", "double": True, "eval_every": 100, "eval_episodes": 3, "video": False},
