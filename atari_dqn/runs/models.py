@@ -45,11 +45,10 @@ class Model:
 
 def read_model(path: Path, custom: Custom) -> Model:
     try:
-        # The default, mmap, has torch open the path again: that takes only UTF-8, and may find a newer file.
-        with safetensors.safe_open(path, "pt", backend="pread") as file:
+        with safetensors.safe_open(path, "np") as file:  # with "pt", torch opens the path, and takes only UTF-8
             facts = json.loads((file.metadata() or {})[METADATA_KEY])
-            check_format(facts["format"], path)
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+        check_format(facts["format"], path)
+        tensors = safetensors.torch.load(path.read_bytes())
         intact = facts.pop("crc32") == _checksum(json.dumps(facts), tensors)
     except (OSError, KeyError, TypeError, ValueError, safetensors.SafetensorError):
         intact = False

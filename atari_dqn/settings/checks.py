@@ -38,7 +38,11 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     yield config.dueling, "shared_bias", "with --dueling, whose value is shared by all actions"
     yield kind not in ("atari", "screen"), "shift subtract_background", "in a game without a screen"
     yield not config.replay, "buffer_size batch_size n_step n_step_later n_step_until prioritized", "without replay"
-    yield config.n_step_later >= config.n_step, "n_step_later n_step_until", "unless --n-step is above --n-step-later"
+    yield (
+        config.n_step_later >= config.n_step,
+        "n_step_later n_step_until",
+        f"unless --n-step, which is {config.n_step}, is above --n-step-later",
+    )
     yield not config.n_step_later, "n_step_until", "without --n-step-later"
     yield not config.uses_priorities, "priority_alpha priority_beta priority_beta_steps", "without prioritised replay"
     yield (
@@ -82,10 +86,6 @@ def _contradictions(config: Config, kind: str) -> Iterator[tuple[bool, str]]:
     yield (
         config.layer_norm and config.network == "auto" and min(config.hidden) == 1,
         "normalising a layer of one unit leaves nothing of it. Raise --hidden, or add --no-layer-norm.",
-    )
-    yield (
-        config.n_step_later > 0 and not config.n_step_until,
-        "--n-step-later would replace --n-step from the start. Add --n-step-until, such as 150k.",
     )
     least = max(config.batch_size, config.num_envs * config.n_step)
     yield (

@@ -41,7 +41,7 @@ class Config:
     double: bool = setting(False, "learning", "use the Double Q-learning target")
     n_step: int = setting(1, "learning", "rewards summed before bootstrapping", 1, 100)
     n_step_later: int = setting(0, "learning", "fewer rewards to sum after n_step_until steps (0: no change)", high=100)
-    n_step_until: int = setting(0, "learning", "steps for which n_step holds, if n_step_later is set")
+    n_step_until: int = setting(150_000, "learning", "steps for which n_step holds, if n_step_later is set", 1)
     loss: str = setting("huber", "learning", "huber or squared")
     optimizer: Literal["adam", "rmsprop"] = setting("adam", "learning", "rmsprop is the Nature paper's")
     learning_rate: float = setting(1e-3, "learning", "step size; alpha for the tabular and linear learners", high=1)

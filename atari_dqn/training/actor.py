@@ -29,6 +29,7 @@ class Block(NamedTuple):
     step: int  # the total reached
     batches: list[Batch]
     episodes: list[Episode]
+    searching: bool
 
 
 class Actor:
@@ -73,7 +74,9 @@ class Actor:
                 episodes.append(episode)
             if step > config.learning_starts and step % config.train_every == 0 and memory.available():
                 batches += [self._batch(step) for _ in range(config.gradient_steps)]
-        return Block(memory.added, self._prefetcher.add_targets(batches, prefetch) if prefetch else batches, episodes)
+        if prefetch:
+            batches = self._prefetcher.add_targets(batches, prefetch)
+        return Block(memory.added, batches, episodes, is_searching(memory.added, self._last_reward_step, config))
 
     def _choose(self, step: int) -> list[int]:
         config, random = self.config, self._exploration

@@ -70,6 +70,7 @@ class DeepTrainer(Trainer):
                 found = Errors(batch.indices.copy(), errors.abs().cpu().numpy())  # a block's memory is soon reused
                 self._errors_for_block.setdefault(served, []).append(found)
         self.updates += len(block.batches)
+        self.searching = block.searching
         self.require_finite(learner.loss.item())
         if block.step % config.block_steps == 0:
             learner.update_average(block.step)

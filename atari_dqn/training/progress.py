@@ -10,7 +10,6 @@ from statistics import fmean
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from atari_dqn.exploration import epsilon_at
 from atari_dqn.settings import Config
 
 SECONDS_BETWEEN_LINES = 30
@@ -32,8 +31,10 @@ class Meter:
         self.config = config
         self.scores: deque[float] = deque(maxlen=100)
         self._history: deque[tuple[float, int, float]] = deque(maxlen=120)
+        self._epsilon = 1.0
 
-    def mark(self, step: int, episodes: int) -> None:
+    def mark(self, step: int, episodes: int, epsilon: float) -> None:
+        self._epsilon = epsilon
         totals = ((step, self.config.steps), (episodes, self.config.episodes))
         done = max((count / total for count, total in totals if total), default=0.0)
         self._history.append((time.monotonic(), step, done))
@@ -63,7 +64,7 @@ class Meter:
         parts = [
             f"step {step:,}",
             "no score yet" if self.score is None else f"score {self.score:.1f}",
-            f"epsilon {epsilon_at(step, self.config):.2f}",
+            f"epsilon {self._epsilon:.2f}",
             f"{self.speed:,.0f} steps/s",
         ]
         if self.seconds_left is not None:

@@ -12,7 +12,6 @@ from typing import Any
 
 from atari_dqn.errors import Interrupted, UserError
 from atari_dqn.evaluation.scores import Evaluation, score
-from atari_dqn.exploration import epsilon_at
 from atari_dqn.machine import available_memory, library_versions, show_bytes
 from atari_dqn.runs import folder
 from atari_dqn.runs.checkpoints import Checkpoints
@@ -106,7 +105,7 @@ class Session:
             self.meter.scores.append(episode.score)
         # Only at the ends of whole blocks, which are the same wherever a run was paused.
         if step % config.log_every < config.block_steps and step % config.block_steps == 0:
-            scalars = {"charts/SPS": step / (now - self.began), "charts/epsilon": epsilon_at(step, config)}
+            scalars = {"charts/SPS": step / (now - self.began), "charts/epsilon": self.trainer.epsilon(step)}
             if self.trainer.updates:
                 scalars["losses/td_loss"], scalars["losses/q_values"] = self.trainer.latest_update()
             self.logs.scalars(step, scalars)
@@ -119,7 +118,7 @@ class Session:
         self.next_tick = now + TICK
         self._require_folder()
         self.logs.flush()
-        self.meter.mark(self.trainer.step, self.trainer.episodes)
+        self.meter.mark(self.trainer.step, self.trainer.episodes, self.trainer.epsilon(self.trainer.step))
         self.display.show(self.meter)
         self.short_of_memory = available_memory() < LEAST_FREE_MEMORY
         if now >= self.next_summary:

@@ -11,6 +11,7 @@ from torch import nn
 
 from atari_dqn.environments import Spaces
 from atari_dqn.errors import UserError
+from atari_dqn.exploration import epsilon_at
 from atari_dqn.networks import make_network
 from atari_dqn.seeding import Stream, draw_seed, generator
 from atari_dqn.settings import Config
@@ -26,6 +27,7 @@ class Trainer(ABC):
         self.step = 0
         self.episodes = 0
         self.updates = 0
+        self.searching = False
         torch.manual_seed(draw_seed(generator(config.seed, Stream.WEIGHTS)))
         self._network = make_network(config, spaces)
 
@@ -41,6 +43,10 @@ class Trainer(ABC):
         """The current weights in a plain network on the CPU."""
         self.require_finite(sum(float(tensor.sum()) for tensor in self._network.state_dict().values()))
         return self._network
+
+    def epsilon(self, step: int) -> float:
+        """The share of actions that are random."""
+        return 1.0 if self.searching else epsilon_at(step, self.config)
 
     def episodes_left(self) -> float:
         return self.config.episodes - self.episodes if self.config.episodes else math.inf

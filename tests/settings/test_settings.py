@@ -149,7 +149,7 @@ def test_atari100k_is_the_quick_recipe_with_more_updates_under_another_protocol(
     quick, benchmark = (configure("Pong", preset=name) for name in ("quick", "atari100k"))
     differences = set(quick.differences(benchmark)) - {"n_step_later", "n_step_until"}
     assert differences == {"preset", "train_every", "fire_on_reset", "fire_after_life"}
-    assert benchmark.steps == 100_000 < quick.n_step_until
+    assert benchmark.steps == 100_000 <= quick.n_step_until
 
 
 @pytest.mark.parametrize("preset", preset_names())

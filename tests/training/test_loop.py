@@ -10,7 +10,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from atari_dqn import configure
+from atari_dqn import configure, train
 from atari_dqn.environments import make_env, spaces_of
 from atari_dqn.machine import usable_cores
 from atari_dqn.networks import make_network
@@ -20,7 +20,7 @@ from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.worker import InProcess
 from atari_dqn.training.actor import Actor
 from atari_dqn.training.learner import Learner
-from support import SMALL_ATARI, Corridor, never_pause, trainer_for
+from support import SMALL_ATARI, Corridor, never_pause, points, trainer_for
 
 CPU = torch.device("cpu")
 
@@ -231,6 +231,12 @@ def test_a_search_holds_actions_from_the_end_of_its_patience_to_the_next_reward(
     for start, stop in (0, 100), (100, 150), (150, 250), (600, 700):
         assert changed[start:stop].mean() == pytest.approx(0.5, abs=0.2)
     assert 0 < changed[250:600].sum() < 10 and changed[700:].sum() < 7
+
+
+def test_epsilon_is_logged_as_1_during_a_search():
+    settings = {"epsilon_schedule": "constant", "epsilon_end": 0.25, "num_envs": 1, "block_steps": 1, "log_every": 80}
+    run = train(configure(partial(PaysTwice, 1000), search_after=100, steps=320, eval_every=0, video=False, **settings))
+    assert [value for tag, _, value in points(run.path) if tag == "charts/epsilon"] == [0.25, 0.25, 0.25, 1]
 
 
 def test_a_search_crosses_the_freeway_where_random_actions_do_not():
