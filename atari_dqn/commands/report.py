@@ -3,13 +3,21 @@
 import argparse
 import math
 import os
+import re
 import sys
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import quote
 
+from atari_dqn.commands import Parser
 from atari_dqn.errors import UserError
 from atari_dqn.runs.files import write_file
 from atari_dqn.runs.folder import find_runs, user_path
 from atari_dqn.settings.naming import CUSTOM
+
+if TYPE_CHECKING:
+    from atari_dqn.reports.formats import Report
 
 FORMATS = {".txt": "terminal", ".md": "markdown", ".csv": "csv", ".tex": "latex", ".json": "json", ".html": "html"}
 FIGURES = {".png": "png", ".svg": "svg", ".pdf": "pdf"}
@@ -36,16 +44,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--plot", choices=("training", "evaluation", "values"), help="what the curves show (default: training)")
     add("--x", choices=("steps", "frames", "episodes"), help="the curves' horizontal axis (default: steps)")
     add("--y-range", nargs=2, type=float, metavar=("LOW", "HIGH"), help="limit the curves' vertical axis")
+    add("--redraw", type=user_path, metavar="PAGE", help="fill a Markdown page's <!-- report ARGUMENTS --> places")
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.redraw:
+        return _redraw(arguments)
     kind = _choose_format(arguments)
     if arguments.output:
         _check_output(arguments.output)
+    report = _report(arguments)
+    if kind == "terminal" and not arguments.output:
+        from rich.console import Console
 
-    from rich.console import Console
+        from atari_dqn.reports.formats import print_tables
 
-    from atari_dqn.reports import formats
+        return print_tables(report, Console())
+
+    content = _render(report, kind, arguments)
+    if arguments.output:
+        _write(arguments.output, content)
+    else:
+        sys.stdout.buffer.write(str(content).encode())  # UTF-8, whatever the console's code page
+
+
+def _report(arguments: argparse.Namespace) -> "Report":
+    from atari_dqn.reports.formats import Report
     from atari_dqn.reports.published import find_agents
 
     agents, runs = find_agents(arguments.compare), find_runs(arguments.paths)
@@ -53,10 +77,11 @@ def run(arguments: argparse.Namespace) -> None:
     runs = [each for each in runs if each.config.game in games or not games]
     if arguments.paths and not runs:
         raise UserError("none of these runs plays a game in --games. Name other games, or leave --games out.")
+    return Report(runs, agents, games)
 
-    report = formats.Report(runs, agents, games)
-    if kind == "terminal" and not arguments.output:
-        return formats.print_tables(report, Console())
+
+def _render(report: "Report", kind: str, arguments: argparse.Namespace) -> str | bytes:
+    from atari_dqn.reports import formats
 
     content: str | bytes
     if kind in formats.TEXT:
@@ -65,18 +90,48 @@ def run(arguments: argparse.Namespace) -> None:
         from atari_dqn.reports.curves import Plot, render_curves
 
         plot = Plot(arguments.plot or Plot.kind, arguments.x or Plot.x, arguments.y_range)
-        if kind == "html":
-            content = formats.to_html(report, render_curves(report.study, "svg", plot, agents, games) if runs else None)
-        else:
-            content = render_curves(report.study, kind, plot, agents, games)
-
+        draw = partial(render_curves, report.study, plot=plot, chosen=report.agents, games=report.games)
+        content = formats.to_html(report, draw("svg") if arguments.paths else None) if kind == "html" else draw(kind)
     for warning in report.study.warnings:
         print(f"warning: {warning}", file=sys.stderr)
-    if arguments.output:
-        write_file(arguments.output, content)
-        print(f"Wrote {arguments.output}", file=sys.stderr)
-    else:
-        sys.stdout.buffer.write(str(content).encode())  # UTF-8, whatever the console's code page
+    return content
+
+
+def _write(path: Path, content: str | bytes) -> None:
+    write_file(path, content)
+    print(f"Wrote {path}", file=sys.stderr)
+
+
+def _redraw(arguments: argparse.Namespace) -> None:
+    """Nothing is written until every report of the page is made."""
+    from atari_dqn.reports.pages import filled
+
+    page: Path = arguments.redraw
+    if any(value for name, value in vars(arguments).items() if name != "redraw"):
+        raise UserError("--redraw takes its runs and flags from the page. Put them there, or leave --redraw out.")
+    parser = Parser("atari-dqn report", add_help=False, allow_abbrev=False)
+    add_arguments(parser)
+    figures: dict[Path, str | bytes] = {}
+
+    def place(words: list[str]) -> str:
+        given = parser.parse_args(words)
+        given.paths = [page.parent / path for path in given.paths]
+        if given.format or given.redraw:
+            raise UserError("a page holds Markdown tables and figures. Leave --format and --redraw out.")
+        kind = _choose_format(given)
+        if not given.output:
+            return re.sub("(?m)^## ", "### ", str(_render(_report(given), "markdown", given)))
+        figure = page.parent / given.output
+        if kind not in ("png", "svg") or page.parent.resolve() not in figure.resolve().parents:
+            raise UserError("--output in a page takes a .png or .svg file in or below the page's folder. Name one.")
+        _check_output(figure)
+        figures[figure] = _render(_report(given), kind, given)
+        return f"![Curves: {given.plot or 'training'}]({quote(given.output.as_posix())})"
+
+    text = filled(page, place)
+    for path, content in figures.items():
+        _write(path, content)
+    _write(page.resolve() if page.is_symlink() else page, text)
 
 
 def _choose_format(arguments: argparse.Namespace) -> str:
