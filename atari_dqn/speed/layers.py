@@ -81,8 +81,13 @@ def connect(x: Array, places: Array, weights: Array, columns: Array, y: Array) -
 
 
 @compiled()
-def connect_backward(x: Array, weights: Array, dy: Array, pairs: Array | None, dweights: Array, dx: Array) -> None:
-    """Sets dweights and adds to dx, skipping the many units that ReLU shut off for the whole batch."""
+def connect_backward(
+    x: Array, weights: Array, dy: Array, pairs: Array | None, dweights: Array, idle: Array, dx: Array
+) -> None:
+    """Sets dweights and adds to dx, skipping the many units that ReLU shut off for the whole batch.
+
+    `idle` marks the rows of dweights that are zero, before and after.
+    """
     batch, units = dy.shape
     live, count = np.empty(units, np.int32), 0
     for unit in range(units):
@@ -92,8 +97,9 @@ def connect_backward(x: Array, weights: Array, dy: Array, pairs: Array | None, d
         if sample < batch:
             live[count] = unit
             count += 1
-        else:
+        elif not idle[unit]:
             dweights[unit] = 0
+        idle[unit] = sample == batch
     by_unit = np.empty((count, batch + -batch % LANES), np.float32)
     by_sample = np.empty((batch, count + -count % LANES), np.float32)
     for sample in range(batch):

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from atari_dqn.networks import QNetwork
 from atari_dqn.optimizers import Optimizer
 from atari_dqn.speed import layers
-from atari_dqn.speed.engine import Offset, rolled
-from atari_dqn.speed.fused import FusedEngine, as_array
+from atari_dqn.speed.engine import Offset
+from atari_dqn.speed.fused import STRETCH, FusedEngine, as_array
 from atari_dqn.speed.lanes import LANES, PAIRS
 from atari_dqn.speed.patches import CELL, SCREEN, Plan, make_plan
 
@@ -65,6 +65,12 @@ class PatchEngine(FusedEngine):
         self._kernel_gradients = [_by_tap(kernel) for kernel in self._gradients[0:6:2]]
         self._is_packed = False
 
+        # The stretches that lie within the wide layer, and the units at both ends of each.
+        self._idle_units = np.zeros(len(self._wide), bool)
+        starts = np.arange(len(self._no_gradient)) * STRETCH - self._weights[6].storage_offset()
+        self._wide_stretches = np.flatnonzero((starts >= 0) & (starts + STRETCH <= self._wide.size))
+        self._end_units = (starts[self._wide_stretches] + np.array([[0], [STRETCH - 1]])) // FEATURES
+
     def prepare(self, observations: np.ndarray) -> Any:
         if not self._can_plan(observations):
             return super().prepare(observations)
@@ -73,7 +79,7 @@ class PatchEngine(FusedEngine):
     def prepare_shifted(self, screens: np.ndarray, offset: Offset) -> Any:
         if self._background is None or not self._can_plan(screens):
             return super().prepare_shifted(screens, offset)
-        return make_plan(rolled(screens, offset), rolled(self._background.numpy(), offset))
+        return make_plan(np.roll(screens, offset, (-2, -1)), np.roll(self._background.numpy(), offset, (-2, -1)))
 
     def _can_plan(self, observations: np.ndarray) -> bool:
         return observations.dtype == np.uint8 and observations.shape[1:] == self._shape
@@ -90,6 +96,7 @@ class PatchEngine(FusedEngine):
 
     def backward(self, value_gradient: Tensor) -> None:
         if self._kept is None:
+            self._idle_units[:] = self._no_gradient[:] = False
             return super().backward(value_gradient)
         plan, maps, wide, values = self._kept
         dwide, *dhead = torch.autograd.grad(values, [wide, *self._parameters[8:]], value_gradient)
@@ -148,7 +155,10 @@ class PatchEngine(FusedEngine):
         torch.sum(dy, 0, out=self._gradients[7])
         flat, dflat = self._array("terms", (len(dy), FEATURES), x.dtype), self._zeros("dflat", (len(dy), FEATURES))
         x.take(places, axis=0, out=flat.reshape(len(places), -1), mode="clip")  # the default mode copies twice
-        layers.connect_backward(flat, self._wide, dy.numpy(), pairs, self._gradients[6].numpy(), dflat)
+        layers.connect_backward(
+            flat, self._wide, dy.numpy(), pairs, self._gradients[6].numpy(), self._idle_units, dflat
+        )
+        self._no_gradient[self._wide_stretches] = self._idle_units[self._end_units].all(0)
         dx = self._zeros(("dx", 3), x.shape)
         layers.add_rows(dflat.reshape(len(places), -1), places, dx)
         return dx

@@ -10,11 +10,12 @@ from torch import Tensor
 
 from atari_dqn.environments import Spaces, make_env
 from atari_dqn.networks import QNetwork
-from atari_dqn.optimizers import Adam
+from atari_dqn.optimizers import OPTIMIZERS, Adam
 from atari_dqn.settings import Config
 from atari_dqn.settings.resolve import configure
 from atari_dqn.speed import patches
 from atari_dqn.speed.engine import Engine
+from atari_dqn.speed.fused import STRETCH, FusedEngine
 from atari_dqn.speed.kernels import make_engine
 from atari_dqn.speed.patch_engine import PatchEngine
 from atari_dqn.speed.patches import make_plan
@@ -211,3 +212,27 @@ def test_other_screen_sizes_take_the_plain_path(shape: tuple[int, ...]) -> None:
         engine.backward(value_gradient(3))
     assert torch.equal(*(engine.values(engine.prepare(batch)) for engine in engines))
     assert torch.equal(*(engine.gradient for engine in engines))
+
+
+@both_precisions
+@pytest.mark.parametrize("optimizer", OPTIMIZERS.values())
+def test_skipping_dead_units_changes_no_bit_as_they_die_and_revive(optimizer, dtype: torch.dtype) -> None:
+    network, batch = network_for(hidden=(8,)), screens("Breakout")[:4]
+    skipping, thorough = PatchEngine(network, CPU, dtype), FusedEngine(network, CPU, dtype)
+    optimizers = [optimizer(engine.weights, 1e-3, 1e-8) for engine in (skipping, thorough)]
+    rested = []
+    for bias in (-100, -100, 100, -100, -100, 100):
+        for engine in (skipping, thorough):
+            engine.split(engine.weights)[7][2:4] = bias
+        fresh = PatchEngine(network, CPU, dtype)
+        fresh.load(skipping.snapshot())
+        for engine in (skipping, fresh):
+            engine.forward(engine.prepare(batch))
+            engine.backward(value_gradient(4))
+        thorough.gradient.copy_(fresh.gradient)
+        for engine, each in zip((skipping, thorough), optimizers, strict=True):
+            engine.apply(each, 0)
+        assert torch.equal(skipping.weights, thorough.weights)
+        assert torch.equal(optimizers[0].mean_square, optimizers[1].mean_square)
+        rested.append(skipping._at_rest[(skipping.split(skipping.weights)[6][3].storage_offset()) // STRETCH])
+    assert rested == [True, True, False, False, False, False]
