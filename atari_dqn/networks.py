@@ -36,6 +36,9 @@ class QNetwork(nn.Module):
         self.output = nn.Linear(last, len(spaces.actions) + self.dueling)
         if config.shared_bias and not self.dueling:
             self.output.bias = nn.Parameter(self.output.bias.detach()[:1].clone())
+        if config.initial_weights == "xavier":  # Glorot and Bengio 2010
+            for name, parameter in self.named_parameters():
+                (nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_uniform_)(parameter)
 
     def forward(self, observations: Tensor) -> Tensor:
         if self.background is not None:

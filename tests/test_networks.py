@@ -30,6 +30,20 @@ def test_the_nature_network():
     torch.testing.assert_close(network(stacks), expected)
 
 
+@pytest.mark.parametrize(
+    ("preset", "limits"),
+    [
+        ("dqn", [1 / 256**0.5, 1 / 512**0.5, 1 / 576**0.5, 1 / 3136**0.5, 1 / 512**0.5]),
+        ("dopamine", [(6 / fans) ** 0.5 for fans in (256 + 2048, 512 + 1024, 576 + 576, 3136 + 512, 512 + 4)]),
+    ],
+)
+def test_initial_weights_are_those_of_the_presets_source(preset, limits):
+    torch.manual_seed(0)
+    parameters = [parameter.detach() for parameter in network_for("Breakout", preset=preset).parameters()]
+    assert [float(weight.abs().max()) for weight in parameters[::2]] == pytest.approx(limits, rel=0.01)
+    assert [bool(bias.any()) for bias in parameters[1::2]] == [preset == "dqn"] * 5
+
+
 def test_the_tuned_double_dqn_has_one_output_bias():
     assert network_for("Pong", preset="double-tuned").output.bias.shape == (1,)
 

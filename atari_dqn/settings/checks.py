@@ -9,7 +9,8 @@ from atari_dqn.settings.config import Config, flag
 DEEP_ONLY = (
     "n_step loss optimizer optimizer_eps max_grad_norm batch_size learning_starts train_every gradient_steps replay "
     "buffer_size target_network target_every tau network hidden shared_bias num_envs block_steps actor_lag precision "
-    "prioritized shift dueling layer_norm subtract_background average_steps search_after n_step_later n_step_until"
+    "prioritized shift dueling layer_norm subtract_background average_steps search_after n_step_later n_step_until "
+    "initial_weights"
 )
 
 
@@ -34,7 +35,11 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     )
     yield config.learner != "deep", DEEP_ONLY, f"with the {config.learner} learner"
     yield config.learner != "linear", "features", f"with the {config.learner} learner"
-    yield config.network != "auto", "hidden shared_bias dueling layer_norm subtract_background", "with your own network"
+    yield (
+        config.network != "auto",
+        "hidden initial_weights shared_bias dueling layer_norm subtract_background",
+        "with your own network",
+    )
     yield config.dueling, "shared_bias", "with --dueling, whose value is shared by all actions"
     yield kind not in ("atari", "screen"), "shift subtract_background", "in a game without a screen"
     yield not config.replay, "buffer_size batch_size n_step n_step_later n_step_until prioritized", "without replay"

@@ -64,6 +64,7 @@ class Config:
 
     network: str = setting("auto", "network", "auto: by the observation's shape; from Python, your own")
     hidden: tuple[int, ...] = setting((512,), "network", "units in each hidden dense layer, as in 128,128", 1, 16_384)
+    initial_weights: Literal["torch", "xavier"] = setting("torch", "network", "xavier: uniform, with biases of zero")
     shared_bias: bool = setting(False, "network", "one output bias for all actions")
     dueling: bool = setting(False, "network", "two last hidden layers: one for the state's value, one for advantages")
     layer_norm: bool = setting(False, "network", "normalise each hidden dense layer before its ReLU")
