@@ -12,7 +12,7 @@ from urllib.parse import quote
 
 from atari_dqn.commands import Parser
 from atari_dqn.errors import UserError
-from atari_dqn.runs.files import write_file
+from atari_dqn.runs.files import require_folder, write_file
 from atari_dqn.runs.folder import find_runs, user_path
 from atari_dqn.settings.naming import CUSTOM
 
@@ -104,7 +104,7 @@ def _write(path: Path, content: str | bytes) -> None:
 
 def _redraw(arguments: argparse.Namespace) -> None:
     """Nothing is written until every report of the page is made."""
-    from atari_dqn.reports.pages import filled
+    from atari_dqn.reports.pages import filled, read_page
 
     page: Path = arguments.redraw
     if any(value for name, value in vars(arguments).items() if name != "redraw"):
@@ -124,13 +124,19 @@ def _redraw(arguments: argparse.Namespace) -> None:
         figure = page.parent / given.output
         if kind not in ("png", "svg") or page.parent.resolve() not in figure.resolve().parents:
             raise UserError("--output in a page takes a .png or .svg file in or below the page's folder. Name one.")
+        if figure.resolve() in map(Path.resolve, figures):
+            raise UserError(f"an earlier place draws {given.output} too. Give this one another --output.")
+        require_folder(figure.parent, "--output")
         _check_output(figure)
         figures[figure] = _render(_report(given), kind, given)
         return f"![Curves: {given.plot or 'training'}]({quote(given.output.as_posix())})"
 
-    text = filled(page, place)
+    before = read_page(page)
+    text = filled(page, before, place)
     for path, content in figures.items():
         _write(path, content)
+    if read_page(page) != before:
+        raise UserError(f"{page} was changed meanwhile, so it is left as it is. Run the command again.")
     _write(page.resolve() if page.is_symlink() else page, text)
 
 

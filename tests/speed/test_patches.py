@@ -220,6 +220,9 @@ def test_skipping_dead_units_changes_no_bit_as_they_die_and_revive(optimizer, dt
     network, batch = network_for(hidden=(8,)), screens("Breakout")[:4]
     skipping, thorough = PatchEngine(network, CPU, dtype), FusedEngine(network, CPU, dtype)
     optimizers = [optimizer(engine.weights, 1e-3, 1e-8) for engine in (skipping, thorough)]
+    for each in optimizers:  # with denormals flushed, means this small decay no further
+        each.mean.fill_(1.13e-37)
+        each.mean_square.fill_(1.13e-37)
     rested = []
     for bias in (-100, -100, 100, -100, -100, 100):
         for engine in (skipping, thorough):
