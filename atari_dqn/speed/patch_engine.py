@@ -67,7 +67,7 @@ class PatchEngine(FusedEngine):
 
         # The stretches that lie within the wide layer, and the units at both ends of each.
         self._idle_units = np.zeros(len(self._wide), bool)
-        starts = np.arange(len(self._no_gradient)) * STRETCH - self._weights[6].storage_offset()
+        starts = np.arange(len(self._no_gradient)) * STRETCH - int(self._weights[6].storage_offset())
         self._wide_stretches = np.flatnonzero((starts >= 0) & (starts + STRETCH <= self._wide.size))
         self._end_units = (starts[self._wide_stretches] + np.array([[0], [STRETCH - 1]])) // FEATURES
 
