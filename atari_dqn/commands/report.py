@@ -3,16 +3,13 @@
 import argparse
 import math
 import os
-import re
 import sys
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
-from atari_dqn.commands import Parser
 from atari_dqn.errors import UserError
-from atari_dqn.runs.files import require_folder, write_file
+from atari_dqn.runs.files import write_file
 from atari_dqn.runs.folder import find_runs, user_path
 from atari_dqn.settings.naming import CUSTOM
 
@@ -49,11 +46,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     if arguments.redraw:
-        return _redraw(arguments)
-    kind = _choose_format(arguments)
+        from atari_dqn.commands.redraw import redraw
+
+        return redraw(arguments)
+    kind = choose_format(arguments)
     if arguments.output:
-        _check_output(arguments.output)
-    report = _report(arguments)
+        check_output(arguments.output)
+    report = make_report(arguments)
     if kind == "terminal" and not arguments.output:
         from rich.console import Console
 
@@ -61,14 +60,14 @@ def run(arguments: argparse.Namespace) -> None:
 
         return print_tables(report, Console())
 
-    content = _render(report, kind, arguments)
+    content = render(report, kind, arguments)
     if arguments.output:
-        _write(arguments.output, content)
+        write_output(arguments.output, content)
     else:
         sys.stdout.buffer.write(str(content).encode())  # UTF-8, whatever the console's code page
 
 
-def _report(arguments: argparse.Namespace) -> "Report":
+def make_report(arguments: argparse.Namespace) -> "Report":
     from atari_dqn.reports.formats import Report
     from atari_dqn.reports.published import find_agents
 
@@ -80,7 +79,7 @@ def _report(arguments: argparse.Namespace) -> "Report":
     return Report(runs, agents, games)
 
 
-def _render(report: "Report", kind: str, arguments: argparse.Namespace) -> str | bytes:
+def render(report: "Report", kind: str, arguments: argparse.Namespace) -> str | bytes:
     from atari_dqn.reports import formats
 
     content: str | bytes
@@ -92,55 +91,21 @@ def _render(report: "Report", kind: str, arguments: argparse.Namespace) -> str |
         plot = Plot(arguments.plot or Plot.kind, arguments.x or Plot.x, arguments.y_range)
         draw = partial(render_curves, report.study, plot=plot, chosen=report.agents, games=report.games)
         content = formats.to_html(report, draw("svg") if arguments.paths else None) if kind == "html" else draw(kind)
-    for warning in report.study.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+    print_warnings(report)
     return content
 
 
-def _write(path: Path, content: str | bytes) -> None:
+def print_warnings(report: "Report") -> None:
+    for warning in report.study.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+
+
+def write_output(path: Path, content: str | bytes) -> None:
     write_file(path, content)
     print(f"Wrote {path}", file=sys.stderr)
 
 
-def _redraw(arguments: argparse.Namespace) -> None:
-    """Nothing is written until every report of the page is made."""
-    from atari_dqn.reports.pages import filled, read_page
-
-    page: Path = arguments.redraw
-    if any(value for name, value in vars(arguments).items() if name != "redraw"):
-        raise UserError("--redraw takes its runs and flags from the page. Put them there, or leave --redraw out.")
-    parser = Parser("atari-dqn report", add_help=False, allow_abbrev=False)
-    add_arguments(parser)
-    figures: dict[Path, str | bytes] = {}
-
-    def place(words: list[str]) -> str:
-        given = parser.parse_args(words)
-        given.paths = [page.parent / path for path in given.paths]
-        if given.format or given.redraw:
-            raise UserError("a page holds Markdown tables and figures. Leave --format and --redraw out.")
-        kind = _choose_format(given)
-        if not given.output:
-            return re.sub("(?m)^## ", "### ", str(_render(_report(given), "markdown", given)))
-        figure = page.parent / given.output
-        if kind not in ("png", "svg") or page.parent.resolve() not in figure.resolve().parents:
-            raise UserError("--output in a page takes a .png or .svg file in or below the page's folder. Name one.")
-        if figure.resolve() in map(Path.resolve, figures):
-            raise UserError(f"an earlier place draws {given.output} too. Give this one another --output.")
-        require_folder(figure.parent, "--output")
-        _check_output(figure)
-        figures[figure] = _render(_report(given), kind, given)
-        return f"![Curves: {given.plot or 'training'}]({quote(given.output.as_posix())})"
-
-    before = read_page(page)
-    text = filled(page, before, place)
-    for path, content in figures.items():
-        _write(path, content)
-    if read_page(page) != before:
-        raise UserError(f"{page} was changed meanwhile, so it is left as it is. Run the command again.")
-    _write(page.resolve() if page.is_symlink() else page, text)
-
-
-def _choose_format(arguments: argparse.Namespace) -> str:
+def choose_format(arguments: argparse.Namespace) -> str:
     suffix = arguments.output.suffix.lower() if arguments.output else ".txt"
     if arguments.format and suffix in FIGURES:
         raise UserError(f"a {suffix} file holds curves, not {arguments.format}. Drop --format or rename --output.")
@@ -157,7 +122,7 @@ def _choose_format(arguments: argparse.Namespace) -> str:
     return kind
 
 
-def _check_output(output: Path) -> None:
+def check_output(output: Path) -> None:
     from atari_dqn.runs import folder
 
     target = Path(os.path.realpath(output))

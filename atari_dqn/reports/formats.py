@@ -86,8 +86,8 @@ def to_text(report: Report) -> str:
     return text.getvalue()
 
 
-def to_markdown(report: Report) -> str:
-    return _render("report.md.jinja", report, finalize=_escaping(escaping.markdown))
+def to_markdown(report: Report, heading_level: int = 2) -> str:
+    return _render("report.md.jinja", report, {"level": heading_level}, finalize=_escaping(escaping.markdown))
 
 
 def to_latex(report: Report) -> str:
@@ -165,4 +165,5 @@ def _csv_rows(comparison: Comparison) -> Iterator[dict[str, Any]]:
             yield row | {"statistic": statistic, "frames": each.frames, "notes": each.notes} | estimate._asdict()
 
 
+TEXT: dict[str, Callable[[Report], str]]
 TEXT = {"terminal": to_text, "markdown": to_markdown, "csv": to_csv, "latex": to_latex, "json": to_json}

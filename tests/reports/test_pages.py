@@ -55,7 +55,7 @@ def test_a_table_is_renewed_but_never_what_a_person_wrote(page, make_run, report
     assert page.read_text(encoding="utf-8") == edited
 
     page.write_text(drawn, encoding="utf-8")
-    monkeypatch.setattr("atari_dqn.commands.report._render", lambda *_: page.write_text("Saved meanwhile."))
+    monkeypatch.setattr("atari_dqn.commands.report.print_warnings", lambda *_: page.write_text("Saved meanwhile."))
     assert "changed meanwhile" in refusal("--redraw", page)
     assert page.read_text() == "Saved meanwhile."
 
