@@ -19,8 +19,6 @@ def set_up(extra: str = "") -> None:
     in_venv = Path(sys.prefix).resolve() == VENV.resolve()
     if all(map(find_spec, ["atari_dqn", "ale_py", *EXTRAS[extra]])):
         return
-    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before anything has checked)
-        sys.exit("error: atari-dqn needs Python 3.11 or newer. Run this script with one.")
     requirements = (ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes()
     requirements += bytes(ROOT)  # a copied clone's .venv still points at the original's code
     stamp = VENV / f"installed-{extra}-{hashlib.sha256(requirements).hexdigest()[:12]}"
@@ -38,6 +36,8 @@ def set_up(extra: str = "") -> None:
 
 
 def _install(extra: str) -> None:
+    if not PYTHON.exists() and not (3, 11) <= sys.version_info < (3, 15):  # ale-py has no wheel for 3.15
+        sys.exit(f"error: the set-up needs Python 3.11 to 3.14, not {sys.version.split()[0]}. Run the script with one.")
     print(f"Installing atari-dqn and its libraries in {VENV}. This happens once.", file=sys.stderr)
     target = f".[{extra}]" if extra else "."
     # An earlier set-up may have been cut short before pip, or the Python behind it may be gone.
