@@ -18,6 +18,6 @@ class Interrupted(KeyboardInterrupt):
 
 def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
     """A sentence with the known names nearest to a mistyped one."""
-    by_lower_case = {name.lower(): name for name in known}
-    nearest = [by_lower_case[name] for name in get_close_matches(word.lower(), by_lower_case, n=3)]
+    by_letters = {name.lower().lstrip("-"): name for name in known}  # dashes would make any two short flags alike
+    nearest = [by_letters[name] for name in get_close_matches(word.lower().lstrip("-"), by_letters, n=3)]
     return f"Did you mean {' or '.join(nearest)}?" if nearest else otherwise

@@ -1,5 +1,6 @@
 """Loading and evaluating as users call them."""
 
+import glob
 import os
 from collections.abc import Callable
 from dataclasses import replace
@@ -49,13 +50,23 @@ def load(
     if not os.path.isfile(file):  # noqa: PTH113 (these two never raise)
         if is_run:
             raise UserError(f"{path} has no {file.name} yet. Wait for its first checkpoint, or train it further.")
-        raise UserError(f"there is no model in {path}. Name a run like runs/dqn/Breakout/seed0, or a model file.")
+        raise UserError(_explain_no_model(path))
     model = read_model(file, Custom(env=env, network=network))
     if not is_run and weights not in (None, model.weights):
         raise UserError(f"{path} holds only a run's {model.weights} weights. For the {weights}, name the run's folder.")
     if env and model.config.game in atari_roms():
         raise UserError(f"env= would have no effect on {model.config.game}, an Atari game. Leave it out.")
     return Policy(model)
+
+
+def _explain_no_model(path: Path) -> str:
+    is_folder = os.path.isdir(path)  # noqa: PTH112 (never raises)
+    folder = path if is_folder else path.parent
+    cause = f"{path} is neither a run nor an export." if is_folder else f"there is no file or folder {path.absolute()}."
+    models = sorted(glob.glob("*.safetensors", root_dir=folder))  # noqa: PTH207 (never raises)
+    if models:
+        return f"{cause} Did you mean {' or '.join(str(folder / name) for name in models[:3])}?"
+    return f"{cause} Name a run's folder, such as runs/dqn/Breakout/seed0, or a .safetensors file."
 
 
 def evaluate(

@@ -21,7 +21,7 @@ from atari_dqn.evaluation.inspection import Inspector
 from atari_dqn.evaluation.progress import progress_bar
 from atari_dqn.evaluation.raw_frames import action_played
 from atari_dqn.evaluation.scores import score
-from atari_dqn.runs.files import writing
+from atari_dqn.runs.files import require_folder, writing
 from atari_dqn.runs.folder import VIDEO, WEIGHTS
 from atari_dqn.runs.models import Model, read_model
 from atari_dqn.seeding import Stream
@@ -55,6 +55,7 @@ def check_video(path: Path, config: Config) -> None:
     """Refuse now what would fail after the games."""
     if path.suffix.lower() not in FORMATS or os.path.isdir(path):  # noqa: PTH112 (never raises)
         raise UserError(f"cannot write a video to {path}. Name a file that ends in .mp4 or .gif.")
+    require_folder(path.parent, "--video")
     with _drawn_game(config) as game:
         game.reset(seed=0)
         _picture(game, config)
