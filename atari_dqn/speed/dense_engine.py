@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from atari_dqn.networks import QNetwork
 from atari_dqn.speed.compiling import compiled
 from atari_dqn.speed.fused import FusedEngine
-from atari_dqn.speed.lanes import LANES
+from atari_dqn.speed.lanes import LANES, ROWS
 from atari_dqn.speed.products import multiply
 
 Array = np.ndarray
@@ -92,7 +92,7 @@ def _backward(
             for sample in range(batch):
                 total += dy[unit, sample]
             dbias[unit] = total
-        if inputs % LANES == 0 and outputs >= 8:
+        if inputs % LANES == 0 and outputs >= ROWS:
             by_sample = spare[: x.size].reshape(batch, inputs)
             _transpose(x, by_sample)
             multiply(dy, None, by_sample, None, dweights, None, False)

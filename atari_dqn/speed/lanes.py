@@ -14,7 +14,8 @@ from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 _FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
-LANES = 32 if "+avx512f" in _FEATURES else 8  # so that eight sums, and their operands, fit in registers
+# A tile of sums and its operands must fit in registers, of which AVX2 has 16. Even one sum on the stack is very slow.
+ROWS, LANES = (8, 32) if "+avx512f" in _FEATURES else (4, 16)
 PAIRS = "+avx512bf16" in _FEATURES  # whether one instruction multiplies pairs of bf16, at twice the rate of fp32
 
 _operation: Any = intrinsic  # whose first parameter, numba's typing context, callers do not pass
@@ -30,6 +31,7 @@ class _Lanes(types.Type):
 
 
 _lanes = _Lanes("lanes")
+_tile = types.UniTuple(_lanes, ROWS)
 register_model(_Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, _FLOATS))
 
 
@@ -39,6 +41,13 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: i
     indices = [context.cast(builder, arguments[at], signature.args[at], types.intp) for at in (1, 2)]
     pointer = cgutils.get_item_pointer(context, builder, signature.args[0], matrix, indices)
     return builder.bitcast(pointer, kind.as_pointer())
+
+
+def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, kind: ir.Type) -> list[Any]:
+    """A pointer for each row of a tile, from the arguments (matrix, rows, column, ...)."""
+    single = types.void(signature.args[0], signature.args[1].dtype, signature.args[2])
+    rows = cgutils.unpack_tuple(builder, arguments[1])[:ROWS]
+    return [_address(context, builder, single, (arguments[0], row, arguments[2]), kind) for row in rows]
 
 
 def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
@@ -111,13 +120,28 @@ def where_positive(_: Any, gate: Any, values: Any) -> Any:
 
 
 @_operation
-def multiply_add(_: Any, matrix: Any, row: Any, column: Any, values: Any, sums: Any) -> Any:
-    """matrix[row, column] * values + sums. In an int32 matrix and its `values`, each word is a pair of bf16."""
+def zero_tile(_: Any) -> Any:
+    return _tile(), lambda context, builder, *_: context.make_tuple(builder, _tile, [_ZEROS] * ROWS)
+
+
+@_operation
+def load_tile(_: Any, matrix: Any, rows: Any, column: Any) -> Any:
+    """matrix[rows[:ROWS], column : column + LANES], of float32"""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        factor = builder.load(_address(context, builder, signature, arguments, ir.FloatType()))
-        first = builder.insert_element(_ZEROS, factor, _INT(0))
-        factors, (values, sums) = _pick(builder, first, first, [0] * LANES), arguments[3:]
+        addresses = _addresses(context, builder, signature, arguments, _FLOATS)
+        return context.make_tuple(builder, _tile, [builder.load(address, align=4) for address in addresses])
+
+    return _tile(matrix, rows, column), generate
+
+
+@_operation
+def multiply_add(_: Any, matrix: Any, rows: Any, column: Any, values: Any, tile: Any) -> Any:
+    """matrix[rows[:ROWS], column, None] * values + tile. In an int32 matrix and its `values`, words are bf16 pairs."""
+
+    def add_product(builder: Any, address: Any, values: Any, sums: Any) -> Any:
+        first = builder.insert_element(_ZEROS, builder.load(address), _INT(0))
+        factors = _pick(builder, first, first, [0] * LANES)
         if matrix.dtype == types.float32:
             return _call(builder, f"llvm.fmuladd.v{LANES}f32", factors, values, sums)
         halves = []
@@ -127,4 +151,9 @@ def multiply_add(_: Any, matrix: Any, row: Any, column: Any, values: Any, sums: 
             halves.append(_call(builder, "llvm.x86.avx512bf16.dpbf16ps.512", total, *words))
         return _pick(builder, halves[0], halves[1], range(32))
 
-    return _lanes(matrix, row, column, values, sums), generate
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        addresses = _addresses(context, builder, signature, arguments, ir.FloatType())
+        by_row = zip(addresses, cgutils.unpack_tuple(builder, arguments[4]), strict=True)
+        return context.make_tuple(builder, _tile, [add_product(builder, at, arguments[3], sums) for at, sums in by_row])
+
+    return _tile(matrix, rows, column, values, tile), generate

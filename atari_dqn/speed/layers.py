@@ -1,6 +1,7 @@
 """Layers, forward and backward, over the distinct inputs, terms and patches of a plan: see patches.py.
 
 `x` and `y` are a layer's input and output, and `dx` is d loss / dx. `terms`, `columns` and `pairs` are room to work in.
+Channels come in multiples of LANES.
 """
 
 import numpy as np

@@ -6,7 +6,7 @@ Each sum is taken in one fixed order, in fp32. The widths of `b` and `c` are mul
 import numpy as np
 from numba import njit
 
-from atari_dqn.speed.lanes import LANES, load, multiply_add, pair, store, zeros
+from atari_dqn.speed.lanes import LANES, ROWS, load, load_tile, multiply_add, pair, store, zero_tile, zeros
 
 Array = np.ndarray
 Rows = np.ndarray | None  # None stands for all of them
@@ -16,22 +16,15 @@ _inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[ca
 
 @_inner
 def multiply(a: Array, a_rows: Rows, b: Array, b_rows: Rows, c: Array, c_rows: Rows, adding: bool) -> None:
-    """c[c_rows] = a[a_rows] @ b[b_rows], or += if `adding`, with the sums of eight rows at a time in registers."""
+    """c[c_rows] = a[a_rows] @ b[b_rows], or += if `adding`, with a tile of sums at a time in registers."""
     count = len(c) if c_rows is None else len(c_rows)
-    for first in range(0, count, 8):
+    for first in range(0, count, ROWS):
         i, j = _eight(a_rows, first, count), _eight(c_rows, first, count)
         for at in range(0, c.shape[1], LANES):
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = zeros()
-            if adding:
-                s0, s1, s2, s3 = load(c, j[0], at), load(c, j[1], at), load(c, j[2], at), load(c, j[3], at)
-                s4, s5, s6, s7 = load(c, j[4], at), load(c, j[5], at), load(c, j[6], at), load(c, j[7], at)
+            sums = load_tile(c, j, at) if adding else zero_tile()
             for k in range(len(b) if b_rows is None else len(b_rows)):
-                row = load(b, k if b_rows is None else b_rows[k], at)
-                s0, s1 = multiply_add(a, i[0], k, row, s0), multiply_add(a, i[1], k, row, s1)
-                s2, s3 = multiply_add(a, i[2], k, row, s2), multiply_add(a, i[3], k, row, s3)
-                s4, s5 = multiply_add(a, i[4], k, row, s4), multiply_add(a, i[5], k, row, s5)
-                s6, s7 = multiply_add(a, i[6], k, row, s6), multiply_add(a, i[7], k, row, s7)
-            for index, total in enumerate((s0, s1, s2, s3, s4, s5, s6, s7)):
+                sums = multiply_add(a, i, k, load(b, k if b_rows is None else b_rows[k], at), sums)
+            for index, total in enumerate(sums):
                 store(c, j[index], at, total)
 
 
@@ -72,7 +65,7 @@ def _pair_rows(matrix: Array, rows: Rows, room: Array) -> Array:
 
 @_inner
 def _eight(rows: Rows, first: int, count: int) -> tuple[int, ...]:
-    """Past the end, the last row is repeated: storing one result twice does no harm."""
+    """Enough for the tallest tile. Past the end, the last row is repeated: storing one result twice does no harm."""
 
     def row(offset: int) -> int:
         index = min(first + offset, count - 1)
