@@ -15,7 +15,7 @@ from gymnasium.envs.registration import EnvSpec, parse_env_id
 
 from atari_dqn.errors import UserError, suggest
 
-Kind = Literal["atari", "screen", "grid", "vector", "discrete"]
+type Kind = Literal["atari", "screen", "grid", "vector", "discrete"]
 SMALLEST_SCREEN = 36  # pixels a side: the least that the Nature network's convolutions accept
 
 

@@ -13,7 +13,17 @@ from atari_dqn.errors import UserError
 
 CGROUPS = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
-LIBRARIES = ("atari-dqn", "torch", "numpy", "numba", "gymnasium", "ale-py", "opencv-python-headless", "box2d")
+LIBRARIES = (
+    "atari-dqn",
+    "torch",
+    "numpy",
+    "numba",
+    "gymnasium",
+    "ale-py",
+    "opencv-python-headless",
+    "box2d",
+    "ufal.pybox2d",
+)
 
 
 def usable_cores(requested: int = 0) -> int:

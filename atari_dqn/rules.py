@@ -8,7 +8,7 @@ from collections.abc import Callable
 from torch import Tensor
 from torch.nn import functional
 
-Loss = Callable[[Tensor, Tensor], Tensor]
+type Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def q_learning_target(rewards: Tensor, discounts: Tensor, next_values: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -36,19 +37,31 @@ def set_up(extra: str = "") -> None:
 
 
 def _install(extra: str) -> None:
-    if not PYTHON.exists() and not (3, 11) <= sys.version_info < (3, 15):  # ale-py has no wheel for 3.15
-        sys.exit(f"error: the set-up needs Python 3.11 to 3.14, not {sys.version.split()[0]}. Run the script with one.")
-    print(f"Installing atari-dqn and its libraries in {VENV}. This happens once.", file=sys.stderr)
-    target = f".[{extra}]" if extra else "."
     # An earlier set-up may have been cut short before pip, or the Python behind it may be gone.
     steps: list[list[str | Path]] = [
-        [PYTHON, "-m", "ensurepip"] if PYTHON.exists() else [sys.executable, "-m", "venv", "--clear", VENV]
+        [PYTHON, "-m", "ensurepip"] if PYTHON.exists() else [*_supported_python(), "-m", "venv", "--clear", VENV]
     ]
+    print(f"Installing atari-dqn and its libraries in {VENV}. This happens once.", file=sys.stderr)
+    target = f".[{extra}]" if extra else "."
     steps.append([PYTHON, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt", "--editable", target])
     for step in steps:
         done = subprocess.run(step, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         if done.returncode:
             sys.exit(f"{done.stdout}\nerror: the set-up failed, as shown above. Mend that, delete {VENV} and retry.")
+
+
+def _supported_python() -> list[str]:
+    """The command for this Python if every library has a wheel for it, or else for the one in `.python-version`."""
+    if (3, 12) <= sys.version_info < (3, 15):  # ale-py has none for 3.15
+        return [sys.executable]
+    wanted = (ROOT / ".python-version").read_text(encoding="utf-8").strip()
+    command = ["py", f"-{wanted}"] if os.name == "nt" else [f"python{wanted}"]
+    if not shutil.which(command[0]) or subprocess.run([*command, "-V"], cwd=ROOT, capture_output=True).returncode:
+        sys.exit(
+            f"error: the libraries need Python 3.12 to 3.14, and this is {sys.version.split()[0]}. "
+            f"Install Python {wanted}, so that `{' '.join(command)}` runs, and retry."
+        )
+    return command
 
 
 def launch(command: str, extra: str = "") -> None:

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
-Step = tuple[Any, float, bool, bool, dict[str, Any]]
+type Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
 def _image_space(env: gym.Env) -> Box:

@@ -23,7 +23,7 @@ from atari_dqn.training.loop import DeepTrainer
 from atari_dqn.training.preflight import plan_run
 from atari_dqn.training.progress import say
 
-Side = Callable[[float], float]  # trains for some seconds, and gives its steps a second
+type Side = Callable[[float], float]  # trains for some seconds, and gives its steps a second
 
 
 def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: float, rounds: int) -> dict[str, Any]:

@@ -47,7 +47,7 @@ STYLE: dict[Any, Any] = {
 }
 UNDATED = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}
 
-Series = tuple[np.ndarray, np.ndarray]
+type Series = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)

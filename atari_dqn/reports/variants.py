@@ -13,7 +13,7 @@ from atari_dqn.settings.values import parse_count, show
 RECIPE = [name for name in IDENTIFYING if name not in ("game", "seed")]
 BUDGET = ["steps", "episodes", "stop_score"]
 
-Variants = dict[str, dict[str, list[Logs]]]  # the seeds of each variant, by game
+type Variants = dict[str, dict[str, list[Logs]]]  # the seeds of each variant, by game
 
 
 @dataclass

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from atari_dqn.optimizers import Optimizer
 
-Offset = tuple[int, int]  # pixels down and to the right
+type Offset = tuple[int, int]  # pixels down and to the right
 
 
 def rolled(screens: np.ndarray, offset: Offset) -> np.ndarray:

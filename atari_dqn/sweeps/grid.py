@@ -20,7 +20,7 @@ from atari_dqn.sweeps.member import Member
 MOST_RUNS = 10_000
 VARY_EXAMPLE = "as in --vary gamma=0.9,0.99 or --vary hidden=64x64,128x128"
 
-Axes = dict[str, list[Any]]
+type Axes = dict[str, list[Any]]
 
 
 def read_axes(games: list[str], presets: list[str], seeds: list[str], varied: list[str]) -> Axes:

@@ -19,7 +19,7 @@ from atari_dqn.training.progress import say, show_duration
 STATES = ("running", "failed", "queued", "stopped", "waiting", "finished")  # as listed when not all rows fit
 HEADINGS = ("steps", "score", "time left")
 
-Queue = Mapping[str, str]  # "queued" or "running", by Slurm job id
+type Queue = Mapping[str, str]  # "queued" or "running", by Slurm job id
 
 
 class Row(NamedTuple):

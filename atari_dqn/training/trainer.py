@@ -18,7 +18,7 @@ from atari_dqn.settings import Config
 from atari_dqn.training.player import Episode
 
 # Told the step that learning has reached and the games that ended on the way. Returns whether to pause.
-Watcher = Callable[[int, list[Episode]], bool]
+type Watcher = Callable[[int, list[Episode]], bool]
 
 
 class Trainer(ABC):

@@ -56,8 +56,6 @@ def test_a_gif_has_exact_colours_and_real_speed(breakout):
 
 @pytest.mark.parametrize("game", ["Breakout", "CartPole", "LunarLander", "FrozenLake"])
 def test_every_kind_of_model_can_be_inspected(untrained, game):
-    if game == "LunarLander":
-        pytest.importorskip("Box2D")
     evaluate(untrained(game), 1, noop_max=0, max_frames=8, video="a.mp4", inspect=True)
     first, *_, last = pictures("a.mp4")
     assert first[:, -700:].std() < 5 < last[:, -700:].std()

@@ -30,8 +30,6 @@ from support import ROOT, Corridor
     ],
 )
 def test_games_as_people_type_them(typed, game, preset):
-    if "Lunar" in typed:
-        pytest.importorskip("Box2D")
     config = configure(typed)
     assert (config.game, config.preset) == (game, preset)
     assert any("retired" in note for note in config.notes) == typed.endswith("v2")

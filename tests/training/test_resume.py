@@ -3,7 +3,6 @@
 import os
 import shutil
 import signal
-from importlib.util import find_spec
 from pathlib import Path
 
 import gymnasium as gym
@@ -47,8 +46,6 @@ def run(settings, path, **more):
 
 @pytest.mark.parametrize("case", CASES)
 def test_extending_a_run_equals_running_it_straight(case):
-    if case == "LunarLander" and not find_spec("Box2D"):
-        pytest.skip("Box2D has no wheel here")
     straight = outcome(run(CASES[case], "straight", steps=310))
     assert straight["episodes"] and straight["evaluations.csv"].count(b"\n") > 2
     # Before learning starts and inside a block, on an evaluation, and after the ring wraps.
