@@ -12,7 +12,7 @@ from atari_dqn.networks import QNetwork
 def for_playing(network: nn.Module, batch: int) -> nn.Module:
     network = copy.deepcopy(network).eval()
     if type(network) is QNetwork and network.convolutions:
-        network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network.to(memory_format=torch.channels_last)
         if torch.backends.mkldnn.is_available() and platform.machine() in ("x86_64", "AMD64"):
             network.hidden[0] = _PackedLinear(network.hidden[0], batch)
     return network
