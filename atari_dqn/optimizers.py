@@ -16,18 +16,18 @@ class Optimizer(ABC):
         self.eps = eps
         self.mean = torch.zeros_like(weights)
         self.mean_square = torch.zeros_like(weights)
-        self.updates = weights.new_zeros((), dtype=torch.int64)  # a number would stand still in a CUDA graph
+        self.updates = 0
 
     @abstractmethod
     def step(self, gradient: Tensor) -> None: ...
 
     def state(self) -> dict[str, Any]:
-        return {"mean": self.mean, "mean_square": self.mean_square, "updates": int(self.updates)}
+        return {"mean": self.mean, "mean_square": self.mean_square, "updates": self.updates}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.mean.copy_(state["mean"])
         self.mean_square.copy_(state["mean_square"])
-        self.updates.fill_(state["updates"])
+        self.updates = state["updates"]
 
 
 class Adam(Optimizer):
@@ -37,8 +37,9 @@ class Adam(Optimizer):
 
     def step(self, gradient: Tensor) -> None:
         self.updates += 1
+        count = torch.tensor(float(self.updates), device=self.weights.device)
         torch._fused_adam_(
-            [self.weights], [gradient], [self.mean], [self.mean_square], [], [self.updates.float()],
+            [self.weights], [gradient], [self.mean], [self.mean_square], [], [count],
             lr=self.learning_rate, beta1=self.DECAYS[0], beta2=self.DECAYS[1], eps=self.eps,
             weight_decay=0.0, amsgrad=False, maximize=False,
         )  # fmt: skip

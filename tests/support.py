@@ -6,7 +6,6 @@ import subprocess
 import sys
 import time
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -23,7 +22,6 @@ SMALL_ATARI = {
     "epsilon_steps": 100, "hidden": 32, "max_frames": 400, "eval_every": 0, "eval_max_frames": 200, "log_every": 20,
     "video": False,
 }  # fmt: skip
-SMALL_OWN_NETWORK = {name: value for name, value in SMALL_ATARI.items() if name != "hidden"}
 SMALL_VECTOR = {
     "learning_starts": 40, "buffer_size": 150, "target_every": 50, "batch_size": 8, "epsilon_steps": 100,
     "hidden": "32,32", "eval_every": 100, "eval_episodes": 2, "eval_max_frames": 100, "log_every": 20, "video": False,
@@ -51,9 +49,8 @@ class Corridor(gym.Env):
 
 
 @contextmanager
-def trainer_for(config, **placement):
-    plan = plan_run(config)
-    with closing(make_trainer(config, replace(plan, placement=replace(plan.placement, **placement)))) as trainer:
+def trainer_for(config):
+    with closing(make_trainer(config, plan_run(config))) as trainer:
         yield trainer
 
 

@@ -2,16 +2,19 @@
 
 from typing import Any
 
+import ale_py
 import gymnasium as gym
 from stable_baselines3 import DQN
 from stable_baselines3.common.env_util import make_atari_env, make_vec_env
 from stable_baselines3.common.logger import Logger
-from stable_baselines3.common.vec_env import SubprocVecEnv, VecEnv, VecFrameStack
+from stable_baselines3.common.vec_env import VecEnv, VecFrameStack
 
 from atari_dqn.environments import make_game
 from atari_dqn.errors import UserError
 from atari_dqn.games import atari_roms
 from atari_dqn.settings import Config
+
+gym.register_envs(ale_py)
 
 NAME = "Stable-Baselines3"
 IMAGE_BUFFER = 10_000  # transitions: it keeps 56 kB of each, and a small buffer only helps its speed
@@ -32,15 +35,14 @@ def require_comparable(config: Config) -> None:
         )
 
 
-def peer_env(config: Config, count: int, processes: bool = False) -> VecEnv:
+def peer_env(config: Config, count: int) -> VecEnv:
     if config.game not in atari_roms():
         return make_vec_env(config.game, count, config.seed % 2**31)
     options = {"frameskip": 1, "repeat_action_probability": config.sticky_actions}
-    name, kind = f"ale_py:ALE/{config.game}-v5", SubprocVecEnv if processes else None
-    return VecFrameStack(make_atari_env(name, count, config.seed % 2**31, env_kwargs=options, vec_env_cls=kind), 4)
+    return VecFrameStack(make_atari_env(f"ALE/{config.game}-v5", count, config.seed % 2**31, env_kwargs=options), 4)
 
 
-def peer_agent(config: Config, envs: int, device: str, processes: bool = False) -> DQN:
+def peer_agent(config: Config, envs: int, device: str) -> DQN:
     """With our network, batch and updates per step, and epsilon at its final value. It has no Double DQN."""
     atari = config.game in atari_roms()
     rounds = max(1, config.train_every // envs)
@@ -49,7 +51,7 @@ def peer_agent(config: Config, envs: int, device: str, processes: bool = False) 
         layers = {"net_arch": list(config.hidden[1:]), "features_extractor_kwargs": {"features_dim": config.hidden[0]}}
     agent = DQN(
         "CnnPolicy" if atari else "MlpPolicy",
-        peer_env(config, envs, processes),
+        peer_env(config, envs),
         learning_rate=config.learning_rate,
         buffer_size=min(config.buffer_size, IMAGE_BUFFER) if atari else config.buffer_size,
         learning_starts=256,

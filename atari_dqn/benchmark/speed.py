@@ -3,8 +3,8 @@
 import gc
 import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -12,15 +12,13 @@ from statistics import median
 from typing import Any
 
 import psutil
-import torch
 
 from atari_dqn.benchmark.peer import NAME, env_counts, peer_agent, require_comparable
 from atari_dqn.errors import UserError
-from atari_dqn.games import atari_roms
 from atari_dqn.runs import folder
 from atari_dqn.runs.checkpoints import Checkpoints
 from atari_dqn.settings import Config
-from atari_dqn.speed.hardware import Placement, tuned_threads
+from atari_dqn.speed.hardware import tuned_threads
 from atari_dqn.training.loop import DeepTrainer
 from atari_dqn.training.preflight import plan_run
 from atari_dqn.training.progress import say
@@ -35,7 +33,7 @@ def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: fl
     start = 0 if run else fill
     config = replace(config, random_steps=start, learning_starts=start)
     plan = plan_run(config)
-    with closing(DeepTrainer(config, plan.spaces, plan.placement)) as trainer, ExitStack() as peers:
+    with closing(DeepTrainer(config, plan.spaces, plan.placement)) as trainer:
         ours = partial(_train_ours, trainer, plan.placement.learner_threads)
         say(f"{config.game}: filling the replay")
         if run:
@@ -47,7 +45,7 @@ def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: fl
         sizes = {"bytes_per_transition": trainer.actor.finish(), "memory_bytes": _memory()}
 
         say(f"{config.game}: finding {NAME}'s best thread and environment counts")
-        peer, choice = _fastest_peer(config, plan.placement, seconds / 3, peers)
+        peer, choice = _fastest_peer(config, plan.placement.cores, str(plan.placement.device), seconds / 3)
         speeds: dict[Side, list[float]] = {ours: [], peer: []}
         for number in range(rounds):
             for side in (peer, ours) if number % 2 else (ours, peer):
@@ -62,7 +60,7 @@ def compare_speed(config: Config, run: folder.Run | None, fill: int, seconds: fl
         "transitions": min(trainer.step, config.buffer_size),
         **sizes,
         **plan.placement.describe(),
-        "peer_precision": "tf32" if plan.placement.device.type == "cuda" else "fp32",
+        "peer_precision": "fp32",
         **choice,
     }
 
@@ -86,37 +84,21 @@ def _train_ours(trainer: DeepTrainer, threads: int, seconds: float) -> float:
         return (trainer.step - first) / (time.perf_counter() - began)
 
 
-@contextmanager
-def _as_the_peer_runs(threads: int) -> Iterator[None]:
-    """On a GPU, with torch's default convolutions, which are faster than exact fp32."""
-    with tuned_threads(threads), torch.backends.cudnn.flags(enabled=True, allow_tf32=True):
-        yield
-
-
 def _train_peer(agent: Any, threads: int, seconds: float) -> float:
-    with _as_the_peer_runs(threads):
+    with tuned_threads(threads):
         first, began = agent.num_timesteps, time.perf_counter()
         agent.learn(10**9, lambda *_: time.perf_counter() - began < seconds, reset_num_timesteps=False)
         return (agent.num_timesteps - first) / (time.perf_counter() - began)
 
 
-def _fastest_peer(
-    config: Config, placement: Placement, seconds: float, stack: ExitStack
-) -> tuple[Side, dict[str, int]]:
-    cores, layouts = placement.cores, [(envs, False) for envs in env_counts(config)]
-    if placement.emulator_processes and config.game in atari_roms():
-        layouts.append((env_counts(config)[-1], True))
-    agents: dict[tuple[int, bool], Any] = {
-        layout: peer_agent(config, layout[0], str(placement.device), layout[1]) for layout in layouts
-    }
+def _fastest_peer(config: Config, cores: int, device: str, seconds: float) -> tuple[Side, dict[str, int]]:
+    agents = {envs: peer_agent(config, envs, device) for envs in env_counts(config)}
     for agent in agents.values():
-        stack.callback(agent.env.close)
-        with _as_the_peer_runs(cores):
+        with tuned_threads(cores):
             agent.learn(agent.learning_starts + 8 * config.train_every)
     choices = list(product(agents, sorted({1, min(cores, 4), cores})))
-    (envs, processes), threads = max(choices, key=lambda choice: _train_peer(agents[choice[0]], choice[1], seconds))
-    choice = {"peer_envs": envs, "peer_threads": threads, "peer_emulator_processes": envs * processes}
-    return partial(_train_peer, agents[envs, processes], threads), choice
+    envs, threads = max(choices, key=lambda choice: _train_peer(agents[choice[0]], choice[1], seconds))
+    return partial(_train_peer, agents[envs], threads), {"peer_envs": envs, "peer_threads": threads}
 
 
 def _memory() -> int:

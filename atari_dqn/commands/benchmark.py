@@ -109,8 +109,8 @@ def _settings_for(stored: Config, settings: dict[str, Any]) -> Config:
 def _ratio(result: dict[str, Any]) -> str:
     return (
         "{game}: {ratio:.1f}x. {steps_per_second:,.0f} steps/s against Stable-Baselines3's "
-        "{peer_steps_per_second:,.0f} (environments {peer_envs}{where}, threads {peer_threads})"
-    ).format(**result, where=" in processes" if result.get("peer_emulator_processes") else "")
+        "{peer_steps_per_second:,.0f} (environments {peer_envs}, threads {peer_threads})"
+    ).format(**result)
 
 
 def _speed_line(result: dict[str, Any]) -> str:

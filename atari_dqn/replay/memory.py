@@ -1,6 +1,5 @@
 """A ring of transitions from several games, which take turns: transition t belongs to lane t % num_envs."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,15 +21,15 @@ class Transition(NamedTuple):
 class Transitions(NamedTuple):
     """A batch. With n-step returns, the reward is a discounted sum and the next observation is up to n steps on."""
 
-    observations: Any  # an array, or a tensor if the frames are cached on a device
+    observations: np.ndarray
     actions: np.ndarray
     rewards: np.ndarray
     discounts: np.ndarray
-    next_observations: Any
+    next_observations: np.ndarray
 
 
 class ReplayMemory:
-    def __init__(self, config: Config, spaces: Spaces, frame_store: Callable[..., FrameStore] = FrameStore) -> None:
+    def __init__(self, config: Config, spaces: Spaces) -> None:
         self.capacity = config.buffer_size if config.replay else config.train_every
         self.lanes = config.num_envs
         self.n_step = config.n_step if config.replay else 1
@@ -43,7 +42,7 @@ class ReplayMemory:
         self._first = np.zeros(self.capacity, bool)
         self._observations: ArrayStore | FrameStore
         if spaces.is_image and spaces.dtype == "uint8":
-            self._observations = frame_store(self.capacity, self.lanes, spaces.shape, config.frame_stack)
+            self._observations = FrameStore(self.capacity, self.lanes, spaces.shape, config.frame_stack)
         else:
             self._observations = ArrayStore(self.capacity, spaces.shape, spaces.dtype)
 

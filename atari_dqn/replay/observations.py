@@ -58,7 +58,7 @@ class FrameStore:
         self._newest_frame[slot] = film.length
         film.append(next_observation.reshape(self._stack, -1)[-1])
 
-    def read(self, indices: np.ndarray, last: np.ndarray) -> tuple[Any, Any]:
+    def read(self, indices: np.ndarray, last: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """What was seen before each of `indices`, and after each of `last`."""
         capacity = len(self._newest_frame)
         starts = (self._newest_frame[indices % capacity] - self._stack).tolist()
@@ -94,11 +94,6 @@ class Film:
         self._closed: list[bytes] = []
         self._open = np.zeros((BLOCK_FRAMES, frame_size), np.uint8)
         self._decompress = zstandard.ZstdDecompressor().decompress
-
-    @property
-    def oldest(self) -> int:
-        """The first frame that can still be read."""
-        return self._dropped * BLOCK_FRAMES
 
     def append(self, frame: np.ndarray) -> None:
         self._open[self.length % BLOCK_FRAMES] = frame

@@ -102,7 +102,7 @@ class Config:
     block_steps: int = setting(1, "streams", "steps played with one set of weights; a multiple of num_envs", 1, 4096)
     actor_lag: int = setting(0, "streams", "blocks by which acting trails learning; 1 lets them overlap", high=1)
     precision: Literal["auto", "fp32", "bf16"] = setting(
-        "auto", "streams", "auto: bf16 for convolutional networks on a CPU or GPU that has it"
+        "auto", "streams", "auto: bf16 for convolutional networks on a processor that has it"
     )
 
     device: str = setting("auto", "machine", "auto, cpu, cuda, cuda:N or mps", free=True)

@@ -8,10 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from atari_dqn.optimizers import Optimizer
-from atari_dqn.speed.cuda import upload
 
 type Offset = tuple[int, int]  # pixels down and to the right
-type Snapshot = list[Any]  # arrays, or tensors on a device
+
+
+def rolled(screens: np.ndarray, offset: Offset) -> np.ndarray:
+    return np.roll(screens, offset, (-2, -1))
 
 
 class Engine:
@@ -49,20 +51,16 @@ class Engine:
             for piece, shape in pieces
         ]
 
-    def prepare(self, observations: Any) -> Any:
-        """The work on a batch that needs no weights, so that the actor can do it. On the CPU it gives NumPy data."""
-        prepared = self.to_device(observations).movedim(1, -1)
-        return np.ascontiguousarray(prepared.numpy()) if self.device.type == "cpu" else prepared
+    def prepare(self, observations: np.ndarray) -> Any:
+        """The work on a batch that needs no weights, so that the actor's process can do it. Gives NumPy data."""
+        return np.ascontiguousarray(np.moveaxis(observations, 1, -1))
 
-    def prepare_shifted(self, screens: Any, offset: Offset) -> Any:
+    def prepare_shifted(self, screens: np.ndarray, offset: Offset) -> Any:
         """Moves what the network sees, which is the screens less any background. The edges wrap around."""
-        screens, background = self.to_device(screens), self._background
-        if background is None:
-            return self.prepare(screens.roll(offset, (-2, -1)))
-        return self.prepare((screens.short() - background).roll(offset, (-2, -1)) + background)
-
-    def best_actions(self, observations: Any) -> Tensor:
-        return self.values(self.prepare(observations)).argmax(1)
+        if self._background is None:
+            return self.prepare(rolled(screens, offset))
+        background = self._background.numpy()
+        return self.prepare(rolled(screens.astype(np.int16) - background, offset) + background)
 
     def values(self, prepared: Any) -> Tensor:
         """Q-values, in fp32, with nothing kept for a gradient."""
@@ -78,7 +76,6 @@ class Engine:
     def backward(self, value_gradient: Tensor) -> None:
         """From d loss / d values to d loss / d weights, which is left in `gradient`."""
         gradients = torch.autograd.grad(self._output, self._parameters, value_gradient, materialize_grads=True)
-        del self._output  # it ties the parameters to this pass's CUDA stream
         for view, gradient in zip(self._gradients, gradients, strict=True):
             view.copy_(gradient)
 
@@ -93,8 +90,11 @@ class Engine:
         if self.rounded is not None:
             self.rounded.copy_(self.weights)
 
-    def to_device(self, array: np.ndarray | Tensor) -> Tensor:
-        return upload(array, self.device)
+    def to_device(self, array: np.ndarray) -> Tensor:
+        tensor = torch.from_numpy(array)
+        if self.device.type == "cuda":
+            return tensor.pin_memory().to(self.device, non_blocking=True)
+        return tensor if self.device.type == "cpu" else tensor.to(self.device)
 
     def tensors(self) -> list[Tensor]:
         """Everything that training changes: the weights, then any buffers of a user's network."""
@@ -103,16 +103,9 @@ class Engine:
     def snapshot(self) -> list[np.ndarray]:
         return [tensor.cpu().numpy().copy() for tensor in self.tensors()]
 
-    def snapshot_on_device(self) -> Snapshot:
-        """Complete when this returns, so that another stream may read it."""
-        copies = [tensor.clone() for tensor in self.tensors()]
-        if self.device.type == "cuda":
-            torch.cuda.current_stream(self.device).synchronize()
-        return copies
-
-    def load(self, snapshot: Snapshot) -> None:
-        for tensor, saved in zip(self.tensors(), snapshot, strict=True):
-            tensor.copy_(torch.as_tensor(saved))
+    def load(self, snapshot: list[np.ndarray]) -> None:
+        for tensor, array in zip(self.tensors(), snapshot, strict=True):
+            tensor.copy_(torch.from_numpy(array))
         self.weights_changed()
 
     def follow(self, other: "Engine", share: float = 1.0) -> None:

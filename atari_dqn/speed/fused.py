@@ -30,16 +30,15 @@ class FusedEngine(Engine):
     def apply(self, optimizer: Optimizer, max_norm: float) -> None:
         if type(optimizer) not in (Adam, NatureRMSProp):
             return super().apply(optimizer, max_norm)
-        count = optimizer.updates.numpy()
-        count[()] = updates = int(count) + 1
+        optimizer.updates += 1
         gradient = self.gradient.numpy()
         scale = min(max_norm / (math.sqrt(_sum_of_squares(gradient)) + 1e-6), 1) if max_norm else 1
         rate, eps = optimizer.learning_rate, optimizer.eps
         if type(optimizer) is Adam:
             decays = Adam.DECAYS
             # Both bias corrections fold into the rate and eps.
-            root = math.sqrt(1 - decays[1] ** updates)
-            rate, eps = rate * root / (1 - decays[0] ** updates), eps * root
+            root = math.sqrt(1 - decays[1] ** optimizer.updates)
+            rate, eps = rate * root / (1 - decays[0] ** optimizer.updates), eps * root
         else:
             decays = NatureRMSProp.DECAY, NatureRMSProp.DECAY
         rounded = None if self.rounded is None else as_array(self.rounded)

@@ -1,6 +1,5 @@
 """Decides where a run's work goes and in what precision."""
 
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,9 +22,6 @@ class Placement:
     cores: int
     actor_process: bool
     learner_threads: int
-    acts_on_device: bool = False  # and caches its frames there; otherwise the actor is on the CPU
-    emulator_processes: int = 0
-    graphs: bool = False
 
     @classmethod
     def choose(cls, config: Config, spaces: Spaces) -> "Placement":
@@ -36,27 +32,17 @@ class Placement:
         if bf16 and (not images or config.network != "auto"):
             raise UserError("--precision bf16 is for the built-in convolutional networks only. Leave it out.")
         if config.precision == "auto":
-            bf16 = images and config.network == "auto" and has_native_bf16(device)
-        dtype = torch.bfloat16 if bf16 else torch.float32
-        if device.type == "cuda":
-            # A user's code may do what a graph cannot record.
-            graphs = config.network == "auto" and not config.custom.loss
-            processes = _emulator_processes(config.num_envs, cores) if images else 0
-            return cls(device, dtype, cores, False, 1, images, processes, graphs)
+            bf16 = images and config.network == "auto" and device.type == "cpu" and has_native_bf16()
         # Only plain torch has work for threads. They slow down badly on a busy machine, so one core is left spare.
         kernel = config.network == "auto" and spaces.shape[1:] == (84, 84)
         threads = max(1, min(cores - 2, MOST_LEARNER_THREADS)) if images and not kernel else 1
         overlap = images and config.actor_lag > 0 and cores > 1
-        return cls(device, dtype, cores, overlap, threads)
+        return cls(device, torch.bfloat16 if bf16 else torch.float32, cores, overlap, threads)
 
     @property
     def streams_are_alike(self) -> bool:
         """Whether the actor has its own process and computes the learner's bits: threads change a product's."""
         return self.actor_process and self.device.type == "cpu" and self.learner_threads == 1
-
-    @property
-    def cores_used(self) -> int:
-        return min(self.cores, self.learner_threads + self.actor_process + self.emulator_processes)
 
     def describe(self) -> dict[str, str | int]:
         return {
@@ -78,14 +64,7 @@ def _device(name: str, convolutional: bool) -> torch.device:
     return torch.device(f"{kind}:{int(index)}" if index else kind)
 
 
-def _emulator_processes(lanes: int, cores: int) -> int:
-    """The fewest with which the busiest has as few lanes as it can."""
-    return math.ceil(lanes / math.ceil(lanes / cores)) if min(lanes, cores) > 1 else 0
-
-
-def has_native_bf16(device: torch.device) -> bool:
-    if device.type != "cpu":
-        return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+def has_native_bf16() -> bool:
     capabilities = torch.cpu.get_capabilities()
     return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
 

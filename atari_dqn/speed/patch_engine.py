@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from atari_dqn.networks import QNetwork
 from atari_dqn.optimizers import Optimizer
 from atari_dqn.speed import layers
-from atari_dqn.speed.engine import Offset
+from atari_dqn.speed.engine import Offset, rolled
 from atari_dqn.speed.fused import STRETCH, FusedEngine, as_array
 from atari_dqn.speed.lanes import LANES, PAIRS
 from atari_dqn.speed.patches import CELL, SCREEN, Plan, make_plan
@@ -79,7 +79,7 @@ class PatchEngine(FusedEngine):
     def prepare_shifted(self, screens: np.ndarray, offset: Offset) -> Any:
         if self._background is None or not self._can_plan(screens):
             return super().prepare_shifted(screens, offset)
-        return make_plan(*(np.roll(each, offset, (-2, -1)) for each in (screens, self._background.numpy())))
+        return make_plan(rolled(screens, offset), rolled(self._background.numpy(), offset))
 
     def _can_plan(self, observations: np.ndarray) -> bool:
         return observations.dtype == np.uint8 and observations.shape[1:] == self._shape

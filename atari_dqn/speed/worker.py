@@ -17,8 +17,7 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from functools import partial
+from contextlib import suppress
 from typing import IO, Any, Protocol
 
 import cloudpickle
@@ -28,7 +27,6 @@ from atari_dqn.signals import STOP_SIGNALS, signals_held
 
 REGION = 128 << 20  # bytes; only the pages that are used take memory, and what does not fit goes through the pipe
 ALIGNMENT = 64
-THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM")
 
 # Stop signals are for the parent, which may still need the worker to write a checkpoint.
 BOOTSTRAP = f"""
@@ -42,15 +40,11 @@ serve(sys.argv[1])
 
 
 class Host(Protocol):
-    """Holds one object. `start` calls a method of it and `finish` gives the result.
-
-    An object in this process runs at `work` or at `finish`, whichever comes first.
-    """
+    """Holds one object. `start` calls a method of it and `finish` gives the result."""
 
     was_late: bool  # whether the last `finish` had to wait
 
     def start(self, method: str, *arguments: Any) -> None: ...
-    def work(self) -> None: ...
     def finish(self) -> Any: ...
     def close(self) -> None: ...
 
@@ -60,18 +54,11 @@ class InProcess:
 
     def __init__(self, factory: Callable[..., Any], *arguments: Any) -> None:
         self._object = factory(*arguments)
-        self._call: Callable[[], Any] | None = None
 
     def start(self, method: str, *arguments: Any) -> None:
-        self._call = partial(getattr(self._object, method), *arguments)
-
-    def work(self) -> None:
-        if call := self._call:
-            self._call = None
-            self._result = call()
+        self._result = getattr(self._object, method)(*arguments)
 
     def finish(self) -> Any:
-        self.work()
         return self._result
 
     def close(self) -> None:
@@ -96,7 +83,7 @@ class Worker:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[int(handle)] if os.name == "posix" else [],
-                env=os.environ | dict.fromkeys(THREAD_COUNTS, "1"),
+                env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"},
             )
         if os.name == "posix":
             os.close(int(handle))
@@ -106,9 +93,6 @@ class Worker:
 
     def start(self, method: str, *arguments: Any) -> None:
         self._send((method, arguments))
-
-    def work(self) -> None:
-        """It has been at work since `start`."""
 
     def _send(self, message: Any) -> None:
         with suppress(OSError):  # a worker that has died is reported by `finish`
@@ -201,13 +185,11 @@ def serve(handle: str) -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_listen, args=(channel, requests), daemon=True).start()
 
-    with ExitStack() as stack, suppress(BrokenPipeError):
+    from atari_dqn.speed.hardware import tuned_threads
+
+    with tuned_threads(1), suppress(BrokenPipeError):
         try:
             factory, arguments = pickle.loads(channel.unpack(requests.get()))
-            if "torch" in sys.modules:  # emulators do without, which saves seconds and 200 MB each
-                from atari_dqn.speed.hardware import tuned_threads
-
-                stack.enter_context(tuned_threads(1))
             held = factory(*arguments)
             while True:
                 method, arguments = channel.unpack(requests.get())

@@ -15,7 +15,7 @@ from atari_dqn.sweeps.status import Queue, Row, follow
 from atari_dqn.sweeps.worker import Runner
 from atari_dqn.training.progress import say
 
-MOST_CORES = 6  # a run on the CPU has no work for more
+MOST_CORES = 6  # a run has no work for more
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,7 @@ def share_machine(runs: int, needs: Needs, cores: int, at_once: int, gpus: list[
     if not at_once and needs.devices != {"cpu"}:
         at_once = len(gpus) or 1
     workers = max(1, min(runs, at_once or runs, total // (cores or 1), int(available_memory() // needs.memory)))
-    useful = 1 if not needs.images else MOST_CORES if "cpu" in needs.devices else total
-    return Share(workers, min(cores, total) or min(total // workers, useful), gpus)
+    return Share(workers, min(cores, total) or (min(total // workers, MOST_CORES) if needs.images else 1), gpus)
 
 
 def _visible_gpus() -> list[str]:
@@ -83,11 +82,9 @@ class LocalSweep:
             raise Interrupted("Stopped, and every run is saved. The same command continues them.", stop.number)
 
     def _with_cores(self, member: Member) -> Member:
-        """A run that was on the CPU takes no more cores than it had, since more threads would round differently."""
-        hardware = member.summary().get("hardware", {})
-        earlier = hardware["cores"] if hardware.get("device") == "cpu" else 0
-        cores = min(member.config.cores or earlier or self.share.cores, self.share.cores)
-        return replace(member, config=replace(member.config, cores=cores))
+        """A resumed run takes no more cores than it had, since more threads would round differently."""
+        earlier = member.config.cores or member.summary().get("hardware", {}).get("cores", MOST_CORES)
+        return replace(member, config=replace(member.config, cores=min(earlier, self.share.cores)))
 
 
 def _work_through(members: Iterator[Member], worker: Runner) -> None:

@@ -1,32 +1,26 @@
 """The acting half of DQN: play epsilon-greedily, remember what happened, and sample batches to learn from."""
 
 import copy
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from atari_dqn.environments import Spaces
 from atari_dqn.exploration import epsilon_at, epsilon_greedy, held_at_random, is_searching
-from atari_dqn.replay import ReplayMemory, Transition
+from atari_dqn.replay import ReplayMemory
 from atari_dqn.replay.batch import Batch
-from atari_dqn.replay.observations import FrameStore
 from atari_dqn.replay.priorities import Errors, Priorities
 from atari_dqn.runs.archive import read_state, write_state
 from atari_dqn.seeding import Stream, generator
 from atari_dqn.settings import Config
-from atari_dqn.speed.cuda import Graph, Overtaking
-from atari_dqn.speed.engine import Engine, Snapshot
-from atari_dqn.speed.frame_cache import CachedFrames
+from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.hardware import Placement
 from atari_dqn.speed.kernels import make_engine
 from atari_dqn.speed.prefetch import Order, Prefetcher
-from atari_dqn.training.player import Episode
-from atari_dqn.training.team import Team
+from atari_dqn.training.player import Episode, Player
 
 BACKGROUND_STEPS = 2000  # at most
 
@@ -39,68 +33,50 @@ class Block(NamedTuple):
 
 
 class Actor:
+    """Always on the CPU, and for images in a process of its own."""
+
     def __init__(self, config: Config, spaces: Spaces, network: nn.Module, placement: Placement) -> None:
         self.config = config
         self.action_count = len(spaces.actions)
-        self.team = Team(config, spaces, placement.emulator_processes)
+        self.players = [Player(config, lane) for lane in range(config.num_envs)]
+        self.memory = ReplayMemory(config, spaces)
         self.priorities = Priorities(config) if config.uses_priorities else None
-        device = placement.device if placement.acts_on_device else torch.device("cpu")
-        self._overtaking = Overtaking(device)
-        with self._overtaking():
-            self.memory = ReplayMemory(config, spaces, _frame_store(config, placement))
-            self.engine = make_engine(network, device, placement.dtype)
-        # Batches take the form that the learner's engine reads, which away from the CPU is plain torch's.
-        self._preparer = self.engine if placement.device == device else Engine(network, device, torch.float32)
-        self._best_actions: Callable[[np.ndarray], Tensor] = self.engine.best_actions
-        if placement.acts_on_device and placement.graphs:
-            self._best_actions = Graph(self._best_actions, device, urgent=True)
+        cpu = torch.device("cpu")
+        self.engine = make_engine(network, cpu, placement.dtype)
+        # Batches take the form that the learner's engine reads, which on a GPU is plain torch's.
+        self._preparer = self.engine if placement.device == cpu else Engine(network, cpu, torch.float32)
         self._prefetcher = Prefetcher(config, network, placement.dtype)
         self._exploration = generator(config.seed, Stream.EXPLORATION)
         self._sampling = generator(config.seed, Stream.REPLAY)
-        self._chosen: list[int] = []  # an action for each lane
+        self._chosen: list[int] = []  # an action for each player
         self._last_reward_step = 0
 
     def play(
-        self, until: int, most_episodes: float, weights: Snapshot, errors: list[Errors], prefetch: Order | None
+        self, until: int, most_episodes: float, weights: list[np.ndarray], errors: list[Errors], prefetch: Order | None
     ) -> Block:
         """Play up to a total of `until` steps, or until `most_episodes` games have ended."""
-        config, step = self.config, self.memory.added
+        config, memory = self.config, self.memory
+        for engine in {self.engine, self._preparer}:
+            engine.load(weights)
         if self.priorities and errors:
-            self.priorities.update(errors, self.memory.available())
+            self.priorities.update(errors, memory.available())
         batches: list[Batch] = []
         episodes: list[Episode] = []
-        latest: list[Transition] = []
-        with self._overtaking():
-            for engine in {self.engine, self._preparer}:
-                engine.load(weights)
-            while step < until and len(episodes) < most_episodes:
-                lane = step % config.num_envs
-                if lane == 0:
-                    self._chosen = self._choose(step)
-                count = int(min(until - step, most_episodes - len(episodes)))  # every step may end a game
-                self.team.start(step, self._chosen[lane : lane + count])
-                batches += self._remember(latest)  # while the emulators run
-                latest = []
-                for transition, episode in self.team.finish():
-                    step += 1
-                    latest.append(transition)
-                    if transition.reward:
-                        self._last_reward_step = step
-                    if episode:
-                        episodes.append(episode)
-            batches += self._remember(latest)
+        while memory.added < until and len(episodes) < most_episodes:
+            step, lane = memory.added + 1, memory.added % config.num_envs
+            if lane == 0:
+                self._chosen = self._choose(memory.added)
+            transition, episode = self.players[lane].play(self._chosen[lane], step)
+            memory.add(transition)
+            if transition.reward:
+                self._last_reward_step = step
+            if episode:
+                episodes.append(episode)
+            if step > config.learning_starts and step % config.train_every == 0 and memory.available():
+                batches += [self._batch(step) for _ in range(config.gradient_steps)]
         if prefetch:
             batches = self._prefetcher.add_targets(batches, prefetch)
-        return Block(step, batches, episodes, is_searching(step, self._last_reward_step, config))
-
-    def _remember(self, transitions: list[Transition]) -> list[Batch]:
-        """Returns the batches that fall due on the way."""
-        config, memory, batches = self.config, self.memory, []
-        for transition in transitions:
-            memory.add(transition)
-            if memory.added > config.learning_starts and memory.added % config.train_every == 0 and memory.available():
-                batches += [self._batch(memory.added) for _ in range(config.gradient_steps)]
-        return batches
+        return Block(memory.added, batches, episodes, is_searching(memory.added, self._last_reward_step, config))
 
     def _choose(self, step: int) -> list[int]:
         config, random = self.config, self._exploration
@@ -109,7 +85,8 @@ class Actor:
         return epsilon_greedy(self._greedy, config.num_envs, self.action_count, epsilon_at(step, config), random)
 
     def _greedy(self) -> list[int]:
-        return self._best_actions(self.team.observations).tolist()
+        observations = np.array([player.observation for player in self.players])
+        return self.engine.values(self.engine.prepare(observations)).argmax(1).tolist()
 
     def _batch(self, step: int) -> Batch:
         indices = importance = None
@@ -123,7 +100,7 @@ class Actor:
         before, after = self._varied(drawn.observations), self._preparer.prepare(drawn.next_observations)
         return Batch(step, before, drawn.actions, drawn.rewards, drawn.discounts, after, indices, importance)
 
-    def _varied(self, observations: Any) -> Any:
+    def _varied(self, observations: np.ndarray) -> Any:
         """Random shifts (Kostrikov et al. 2020), on half the batches and never under a target (Hansen et al. 2021).
 
         A whole batch moves as one, so that its screens still have most of their patches in common.
@@ -139,13 +116,15 @@ class Actor:
         Those steps are rehearsed here and then taken back, so the agent sees nothing that the run does not count.
         """
         config = self.config
-        beginnings, random = self.team.states(), copy.deepcopy(self._exploration)
-        steps, screens = min(config.random_steps, BACKGROUND_STEPS), []
-        for step in range(0, steps, config.num_envs):
-            chosen = epsilon_greedy(self._greedy, config.num_envs, self.action_count, 1.0, random)
-            self.team.start(step, chosen[: steps - step])
-            screens += [transition.next_observation[-1].copy() for transition, _ in self.team.finish()]
-        self.team.restore(beginnings)
+        beginnings, random = [player.state() for player in self.players], copy.deepcopy(self._exploration)
+        screens = []
+        for step in range(min(config.random_steps, BACKGROUND_STEPS)):
+            lane = step % config.num_envs
+            if lane == 0:
+                chosen = epsilon_greedy(self._greedy, config.num_envs, self.action_count, 1.0, random)
+            screens.append(self.players[lane].play(chosen[lane], step)[0].next_observation[-1].copy())
+        for player, beginning in zip(self.players, beginnings, strict=True):
+            player.restore(beginning)
         return np.quantile(screens, 0.5, axis=0, method="lower")
 
     def bytes_per_transition(self) -> float:
@@ -153,7 +132,7 @@ class Actor:
 
     def save(self, path: Path) -> None:
         state: dict[str, Any] = {
-            "players": self.team.states(),
+            "players": [player.state() for player in self.players],
             "memory": self.memory.state(),
             "priorities": self.priorities and self.priorities.state(),
             "exploration": self._exploration.bit_generator.state,
@@ -173,14 +152,8 @@ class Actor:
         self._sampling.bit_generator.state = state["sampling"]
         self._chosen = state["chosen"]
         self._last_reward_step = state.get("last_reward_step", 0)  # a run stored by 0.1 has none
-        return self.team.restore(state["players"])
+        return sum(not player.restore(saved) for player, saved in zip(self.players, state["players"], strict=True))
 
     def close(self) -> None:
-        self.team.close()
-
-
-def _frame_store(config: Config, placement: Placement) -> Callable[..., FrameStore]:
-    if not placement.acts_on_device:
-        return FrameStore
-    transitions = min(config.buffer_size, config.steps or config.buffer_size) if config.replay else config.train_every
-    return partial(CachedFrames, device=placement.device, transitions=transitions)
+        for player in self.players:
+            player.env.close()

@@ -9,16 +9,13 @@ from atari_dqn.optimizers import OPTIMIZERS
 from atari_dqn.replay.batch import Batch
 from atari_dqn.rules import LOSSES, double_q_target, q_learning_target
 from atari_dqn.settings import Config
-from atari_dqn.speed.cuda import Graph
 from atari_dqn.speed.engine import Engine
-from atari_dqn.speed.hardware import Placement
 from atari_dqn.speed.kernels import make_engine
 
 
 class Learner:
-    def __init__(self, config: Config, network: nn.Module, placement: Placement) -> None:
+    def __init__(self, config: Config, network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         self.config = config
-        device, dtype = placement.device, placement.dtype
         self.online = make_engine(network, device, dtype)
         self.target = make_engine(network, device, dtype) if config.target_network else self.online
         self.average = Engine(network, device, torch.float32) if config.average_steps else self.online
@@ -26,21 +23,14 @@ class Learner:
         self.optimizer = OPTIMIZERS[config.optimizer](self.online.weights, config.learning_rate, config.optimizer_eps)
         self.loss_function = config.custom.loss or LOSSES[config.loss]
         self.loss = self.predicted = torch.zeros(())  # of the latest update
-        self._graph = Graph(lambda *fields: self._descend(Batch(*fields)), device) if placement.graphs else None
 
     def update(self, batch: Batch) -> Tensor:
-        """Returns each transition's error, which the next update may overwrite."""
+        """Returns each transition's error."""
         config = self.config
         if config.target_network and not config.tau and batch.target_copies(config) > self.target_copies:
             self.target.follow(self.online)
             self.target_copies = batch.target_copies(config)
-        self.loss, self.predicted, errors = (
-            self._graph(*batch._replace(indices=None)) if self._graph else self._descend(batch)
-        )
-        return errors
 
-    def _descend(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        config = self.config
         targets = self.targets(batch)
         values = self.online.forward(batch.observations)
         actions = self.online.to_device(batch.actions[:, None])
@@ -51,9 +41,11 @@ class Learner:
             slopes = slopes * self.online.to_device(batch.importance)
         self.online.backward(torch.zeros_like(values).scatter_(1, actions, slopes[:, None]))
         self.online.apply(self.optimizer, config.max_grad_norm)
+        self.loss, self.predicted = loss.detach(), predicted.detach()
+
         if config.target_network and config.tau:
             self.target.follow(self.online, config.tau)
-        return loss.detach(), predicted.detach(), targets - predicted.detach()
+        return targets - self.predicted
 
     def targets(self, batch: Batch) -> Tensor:
         rewards, discounts = self.online.to_device(batch.rewards), self.online.to_device(batch.discounts)
@@ -90,4 +82,4 @@ class Learner:
             self.average.load(state["average"])
         self.target_copies = state["target_copies"]
         self.optimizer.restore(state["optimizer"])
-        self.loss, self.predicted = state["loss"], state["predicted"].to(self.online.device)
+        self.loss, self.predicted = state["loss"], state["predicted"]

@@ -9,7 +9,6 @@ from torch import nn
 from atari_dqn.environments import Spaces, portable
 from atari_dqn.replay.priorities import Errors
 from atari_dqn.settings import Config
-from atari_dqn.speed.engine import Snapshot
 from atari_dqn.speed.hardware import Placement
 from atari_dqn.speed.prefetch import Balancer, Order
 from atari_dqn.speed.worker import Host, InProcess, Worker
@@ -34,9 +33,8 @@ class DeepTrainer(Trainer):
         if config.uses_background:
             self.actor.start("background")
             self._network.get_buffer("background").copy_(torch.from_numpy(self.actor.finish()))
-        self.learner = Learner(config, self._network, placement)
-        self._acts_on_device = placement.acts_on_device
-        self._weights_for_block = dict.fromkeys(range(config.actor_lag + 1), self._acting_weights())
+        self.learner = Learner(config, self._network, placement.device, placement.dtype)
+        self._weights_for_block = dict.fromkeys(range(config.actor_lag + 1), self.learner.online.snapshot())
         self._errors_for_block: dict[int, list[Errors]] = {}
         prefetch = placement.streams_are_alike and config.target_network and not config.tau
         self._balancer = Balancer(config) if prefetch else None
@@ -66,26 +64,19 @@ class DeepTrainer(Trainer):
         config, learner = self.config, self.learner
         number = (block.step - 1) // config.block_steps
         served = number + 1 + config.actor_lag  # the first block that is played with what this one teaches
-        found = []
         for batch in block.batches:
             errors = learner.update(batch)
             if batch.indices is not None:
-                found.append((batch.indices.copy(), errors.abs()))  # a block's memory is soon reused
-        self.actor.work()  # a GPU has only queued the updates, and makes them meanwhile
-        for indices, sizes in found:
-            self._errors_for_block.setdefault(served, []).append(Errors(indices, sizes.cpu().numpy()))
+                found = Errors(batch.indices.copy(), errors.abs().cpu().numpy())  # a block's memory is soon reused
+                self._errors_for_block.setdefault(served, []).append(found)
         self.updates += len(block.batches)
         self.searching = block.searching
-        self.require_finite(learner.loss.item())  # waits for a GPU, which must be done with the batches before they go
+        self.require_finite(learner.loss.item())
         if block.step % config.block_steps == 0:
             learner.update_average(block.step)
-            self._weights_for_block[served] = self._acting_weights()
+            self._weights_for_block[served] = learner.online.snapshot()
             del self._weights_for_block[number]
         return watch(block.step, block.episodes)
-
-    def _acting_weights(self) -> Snapshot:
-        online = self.learner.online
-        return online.snapshot_on_device() if self._acts_on_device else online.snapshot()
 
     def _prefetch(self) -> Order | None:
         if self._balancer is None:
@@ -103,27 +94,15 @@ class DeepTrainer(Trainer):
     def save(self, folder: Path) -> dict[str, Any]:
         self.actor.start("save", folder / ACTOR_FILE)
         self.actor.finish()
-        acting = {
-            str(number): [torch.as_tensor(each).cpu().numpy() for each in weights]
-            for number, weights in self._weights_for_block.items()
-        }
+        acting = {str(number): weights for number, weights in self._weights_for_block.items()}
         errors = {str(number): list(map(list, found)) for number, found in self._errors_for_block.items()}
-        state: dict[str, Any] = {
-            "learner": self.learner.state(),
-            "weights_for_block": acting,
-            "errors_for_block": errors,
-        }
-        if self.learner.online.device.type == "cuda":  # a user's network may have dropout
-            state["cuda"] = torch.cuda.get_rng_state(self.learner.online.device)
+        state = {"learner": self.learner.state(), "weights_for_block": acting, "errors_for_block": errors}
         return super().save(folder) | state
 
     def restore(self, state: dict[str, Any], folder: Path) -> int:
         self.actor.start("restore", folder / ACTOR_FILE)
-        self.actor.work()  # first, since a user's game may draw from torch's generator
         super().restore(state, folder)
         self.learner.restore(state["learner"])
-        if "cuda" in state and self.learner.online.device.type == "cuda":
-            torch.cuda.set_rng_state(state["cuda"], self.learner.online.device)
         self._weights_for_block = {int(number): weights for number, weights in state["weights_for_block"].items()}
         errors = state.get("errors_for_block", {})  # a run stored by 0.1 has none
         self._errors_for_block = {int(number): [Errors(*each) for each in found] for number, found in errors.items()}

@@ -22,7 +22,6 @@ ROLLOUT_STEPS = 256
 MARGIN = 3  # a trained agent's screens compress worse than those of random play
 WEIGHT_COPIES = 16  # online, target, acting and lagged weights, the gradient, the optimiser's means, a checkpoint
 OVERHEAD = 300e6  # bytes: a worker's libraries, or those loaded later for the curve and the video
-EMULATOR_PROCESS = 60e6  # bytes
 
 
 @dataclass(frozen=True)
@@ -49,11 +48,10 @@ def plan_run(config: Config, check_memory: bool = True) -> Plan:
         weights = sum(a * b for a, b in pairwise((min(prod(spaces.shape), 3136), *config.hidden)))
         weights *= 2 if config.dueling else 1
         working = observation * (6 * in_flight + 40 * config.batch_size) + 4 * WEIGHT_COPIES * weights
-    total = OVERHEAD + working + replay + placement.emulator_processes * EMULATOR_PROCESS
+    total = OVERHEAD + working + replay
     if check_memory:
         require_memory(OVERHEAD + working, "learning", "Lower --batch-size, --hidden or --block-steps.")
-        cure = f"Lower --buffer-size{' or --cores' if placement.emulator_processes else ''}."
-        require_memory(total, f"a run with a replay of {config.buffer_size:,} transitions", cure)
+        require_memory(total, f"a run with a replay of {config.buffer_size:,} transitions", "Lower --buffer-size.")
     return Plan(spaces, placement, replay, total)
 
 
@@ -76,11 +74,12 @@ def describe(config: Config, name: str, plan: Plan, path: Path) -> str:
     totals = [f"{total:,} {unit}" for total, unit in ((config.steps, "steps"), (config.episodes, "games")) if total]
     if config.stop_score is not None:
         totals.append(f"an evaluation mean of {config.stop_score:g}")
-    cores = f"{plan.placement.cores_used} of {plan.placement.cores} cores"
+    cores = 2 if plan.placement.actor_process else 1
+    cores += plan.placement.learner_threads - 1
     rows = {
         "run": f"{config.game}, {name}, seed {config.seed}, until {' or '.join(totals)}",
         "protocol": _protocol(config),
-        "device": f"{hardware['device']}, {hardware['precision']}, {cores}",
+        "device": f"{hardware['device']}, {hardware['precision']}, {cores} of {hardware['cores']} cores",
         "memory": f"up to about {show_bytes(plan.replay_bytes)} for {config.buffer_size:,} transitions of replay",
         "folder": str(path),
     }

@@ -95,7 +95,7 @@ def test_the_status_of_nothing_is_refused(capsys):
         (100, Needs(1e9, True, {"cpu"}), 0, 99, [], (16, 1)),
         (4, Needs(1e9, True, {"cpu"}), 0, 0, [], (4, 4)),
         (4, Needs(1e9, False, {"cpu"}), 0, 0, [], (4, 1)),
-        (100, Needs(1e9, True, {"cuda"}), 0, 0, ["2", "3"], (2, 8)),
+        (100, Needs(1e9, True, {"cuda"}), 0, 0, ["2", "3"], (2, 6)),
         (100, Needs(1e9, True, {"cuda"}), 0, 8, ["2", "3"], (8, 2)),
         (100, Needs(1e9, True, {"mps"}), 0, 0, [], (1, 6)),
     ],

@@ -1,5 +1,6 @@
-"""The loop, mostly against the textbook's."""
+"""The loop against a plain, sequential DQN that shares only the environment and the random streams with it."""
 
+import copy
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -8,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from textbook import distance_from_textbook, flat, linear_network, small_breakout
+from torch.nn import functional
 
 from atari_dqn import configure, train
 from atari_dqn.environments import make_env, spaces_of
@@ -20,9 +21,92 @@ from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.worker import InProcess
 from atari_dqn.training.actor import Actor
 from atari_dqn.training.learner import Learner
-from support import SMALL_ATARI, SMALL_OWN_NETWORK, Corridor, never_pause, points, trainer_for
+from support import SMALL_ATARI, Corridor, never_pause, points, trainer_for
 
 CPU = torch.device("cpu")
+
+
+def textbook_dqn(config, network, steps):
+    online, target = copy.deepcopy(network), copy.deepcopy(network)
+    optimizer = torch.optim.Adam(online.parameters(), config.learning_rate, eps=config.optimizer_eps)
+    envs = [make_env(config) for _ in range(config.num_envs)]
+    seeds = [generator(config.seed, Stream.GAMES, lane) for lane in range(config.num_envs)]
+    states = [env.reset(seed=draw_seed(stream))[0] for env, stream in zip(envs, seeds, strict=True)]
+    exploring, sampling = generator(config.seed, Stream.EXPLORATION), generator(config.seed, Stream.REPLAY)
+    memory, at_block_start = [], []
+    priorities, largest, found_in_block = [], 1.0, []
+    for step in range(1, steps + 1):
+        if (step - 1) % config.block_steps == 0:
+            at_block_start = [*at_block_start, copy.deepcopy(online)][-1 - config.actor_lag :]
+            found_in_block.append([])
+            for index, error in found_in_block.pop(0) if len(found_in_block) > 1 + config.actor_lag else ():
+                priorities[index] = (error + 1e-6) ** config.priority_alpha
+                largest = max(largest, priorities[index])
+        lane = (step - 1) % len(envs)
+        if lane == 0:
+            epsilon = np.interp(step - 1, [0, config.epsilon_steps], [config.epsilon_start, config.epsilon_end])
+            greedy = at_block_start[0](torch.tensor(np.array(states))).argmax(1).tolist()
+            explores = exploring.random(len(envs)) < epsilon
+            actions = [
+                exploring.integers(envs[0].action_space.n) if e else g for e, g in zip(explores, greedy, strict=True)
+            ]
+        following, reward, terminated, truncated, info = envs[lane].step(actions[lane])
+        memory.append(
+            (states[lane], actions[lane], np.float32(reward), following, terminated or info.get("life_lost", False))
+        )
+        states[lane] = envs[lane].reset(seed=draw_seed(seeds[lane]))[0] if terminated or truncated else following
+
+        due = step > config.learning_starts and step % config.train_every == 0
+        for _ in range(config.gradient_steps * due):
+            importance, oldest = 1, max(0, step - config.buffer_size)
+            if config.prioritized:
+                priorities += [largest] * (step - len(priorities))
+                held = np.array(sorted(range(oldest, step), key=lambda index: index % config.buffer_size))
+                chances = np.array(priorities)[held] / sum(priorities[oldest:])
+                shares = (np.arange(config.batch_size) + sampling.random(config.batch_size)) / config.batch_size
+                drawn = np.searchsorted(chances.cumsum(), shares)
+                beta = np.interp(step, [0, config.priority_beta_steps], [config.priority_beta, 1])
+                importance = torch.tensor((len(held) * chances[drawn]) ** -beta).float()
+                importance /= importance.max()
+                batch = [memory[i] for i in held[drawn]]
+            elif config.replay:
+                batch = [memory[i] for i in sampling.integers(oldest, step, config.batch_size)]
+            else:
+                batch = memory[-config.train_every :]
+            s, a, r, s2, done = (torch.tensor(np.array(column)) for column in zip(*batch, strict=True))
+            everyone = torch.arange(len(batch))
+            with torch.no_grad():
+                judged = (target if config.target_network else online)(s2)
+                best = (online(s2) if config.double else judged).argmax(1)
+                y = r + config.gamma * ~done * judged[everyone, best]
+            loss = {"huber": functional.smooth_l1_loss, "squared": functional.mse_loss}[config.loss]
+            optimizer.zero_grad()
+            predicted = online(s)[everyone, a]
+            (importance * loss(predicted, y, reduction="none")).mean().backward()
+            if config.prioritized:
+                found_in_block[-1] += zip(held[drawn], (y - predicted).abs().tolist(), strict=True)
+            if config.max_grad_norm:
+                torch.nn.utils.clip_grad_norm_(online.parameters(), config.max_grad_norm)
+            optimizer.step()
+            for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
+                slow.data = (1 - config.tau) * slow.data + config.tau * fast.data
+        if not config.tau and step % config.target_every == 0:
+            target = copy.deepcopy(online)
+    return online
+
+
+def flat(network):
+    return torch.nn.utils.parameters_to_vector(network.parameters()).detach().clone()
+
+
+def distance_from_textbook(config, steps, reference=None):
+    """As a share of how far the weights moved."""
+    with trainer_for(config) as trainer:
+        initial = copy.deepcopy(trainer.network())
+        trainer.train(steps, never_pause)
+        ours = flat(trainer.network())
+    expected = flat(textbook_dqn(reference or config, initial, steps))
+    return float((ours - expected).norm() / (expected - flat(initial)).norm())
 
 
 @pytest.mark.parametrize(
@@ -48,6 +132,15 @@ def test_the_loop_is_textbook_dqn(variant):
     )
     settings = {"tau": 0, "target_every": 30, "buffer_size": 100, "batch_size": 16, "learning_starts": 20}
     assert distance_from_textbook(replace(config, optimizer_eps=1e-4, **settings | variant), 250) < 1e-4
+
+
+def linear_network(shape, actions):
+    return torch.nn.Sequential(torch.nn.Flatten(), torch.nn.Linear(np.prod(shape), actions))
+
+
+def small_breakout(**settings):
+    learning = {"precision": "fp32", "learning_rate": 1e-3, "optimizer_eps": 1e-3, "target_every": 28}
+    return configure("Breakout", **SMALL_ATARI | learning | settings)
 
 
 def test_one_emulator_without_lag_is_textbook_dqn():
@@ -81,35 +174,6 @@ def test_where_and_when_work_runs_changes_no_bit(settings):
     assert torch.equal(flat(alone.network()), flat(shared.network()))
     with trainer_for(replace(config, cores=1, seed=1)) as other:
         assert not torch.equal(flat(other.network()), flat(alone.network()))
-
-
-@pytest.mark.parametrize("preset", ["dqn", "quick"])
-def test_emulator_processes_and_cached_frames_change_no_bit(preset):
-    """A GPU's arrangement on the CPU, with squads of two sizes, pauses within a round, and a resume."""
-    settings = {"num_envs": 3, "block_steps": 6, "random_steps": 31, "network": linear_network, "cores": 1}
-    config = configure("Breakout", preset=preset, **SMALL_OWN_NETWORK | settings)
-    as_on_a_gpu = {"acts_on_device": True, "emulator_processes": 2}
-    with trainer_for(config) as plain, trainer_for(config, **as_on_a_gpu) as stopped:
-        plain.train(400, never_pause)
-        for step in (37, 101, 230):
-            stopped.train(step, never_pause)
-        state = stopped.save(Path())
-    with trainer_for(config, **as_on_a_gpu) as resumed:
-        assert resumed.restore(state, Path()) == 0
-        resumed.train(400, never_pause)
-    assert resumed.episodes == plain.episodes > 0
-    assert torch.equal(flat(plain.network()), flat(resumed.network()))
-
-
-def test_a_budget_of_games_ends_on_the_step_that_ends_the_last():
-    with trainer_for(configure(Corridor, num_envs=4, block_steps=16, episodes=6)) as trainer:
-        trainer.train(1000, never_pause)
-    assert (trainer.episodes, trainer.step) == (6, 5 * 4 + 2)
-
-
-@pytest.mark.parametrize(("lanes", "cores", "processes"), [(16, 1, 0), (1, 8, 0), (16, 2, 2), (16, 12, 8), (3, 64, 3)])
-def test_a_gpus_emulators_take_the_fewest_processes_that_are_as_fast(lanes, cores, processes):
-    assert hardware._emulator_processes(lanes, cores) == processes
 
 
 def test_no_pass_moves_between_streams_that_round_differently(monkeypatch):
@@ -247,7 +311,7 @@ def test_a_learner_on_another_device_takes_the_actors_batches(game, preset, opti
         make_network(config, spaces),
         hardware.Placement(torch.device("meta"), torch.float32, 1, False, 1),
     )
-    learner = Learner(config, network, placement)
+    learner = Learner(config, network, placement.device, placement.dtype)
     with closing(Actor(config, spaces, network, placement)) as actor:
         batches = actor.play(18, 1, actor.engine.snapshot(), [], None).batches
     for batch in batches:
