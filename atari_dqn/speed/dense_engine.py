@@ -10,12 +10,11 @@ import torch
 from torch import Tensor, nn
 
 from atari_dqn.networks import QNetwork
-from atari_dqn.speed.compiling import compiled
+from atari_dqn.speed.compiling import Array, compiled
 from atari_dqn.speed.fused import FusedEngine
 from atari_dqn.speed.lanes import LANES, ROWS
 from atari_dqn.speed.products import multiply
 
-Array = np.ndarray
 WIDEST = 512  # units; beyond this, weights outgrow the cache and torch's blocked products win
 
 

@@ -7,10 +7,9 @@ import torch
 from torch import nn
 
 from atari_dqn.optimizers import Adam, NatureRMSProp, Optimizer
-from atari_dqn.speed.compiling import compiled
+from atari_dqn.speed.compiling import Array, compiled
 from atari_dqn.speed.engine import Engine
 
-Array = np.ndarray
 Float = np.float32
 STRETCH = 512  # weights
 

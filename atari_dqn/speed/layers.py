@@ -6,11 +6,10 @@ Channels come in multiples of LANES.
 
 import numpy as np
 
-from atari_dqn.speed.compiling import compiled
+from atari_dqn.speed.compiling import Array, compiled
 from atari_dqn.speed.lanes import LANES, add, load, store, where_positive, zeros
 from atari_dqn.speed.products import multiply, multiply_transposed, pair_columns
 
-Array = np.ndarray
 TERMS = 64  # a block whose gradients stay in the first-level cache while they are used twice
 UNITS = 32  # rows of a dense layer that are read side by side: a processor prefetches only so many streams
 

@@ -6,9 +6,9 @@ Each sum is taken in one fixed order, in fp32. The widths of `b` and `c` are mul
 import numpy as np
 from numba import njit
 
+from atari_dqn.speed.compiling import Array
 from atari_dqn.speed.lanes import LANES, ROWS, load, load_tile, multiply_add, pair, store, zero_tile, zeros
 
-Array = np.ndarray
 type Rows = np.ndarray | None  # None stands for all of them
 # Only numba calls these functions, and wrappers for Python are slow to compile.
 _inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
