@@ -54,6 +54,13 @@ def test_markdown_escapes_names_and_shows_missing_games(oddly_named, report):
     assert "1. Training frames: 4k here, published 40M." in text
 
 
+def test_a_caption_gives_the_published_budget_to_the_published_agents_alone(make_run, runs, report):
+    make_run(preset="quick", steps=1_000_000, final=1)
+    text = report(runs, "--format", "markdown")
+    assert "Published agents trained for 400k frames." in text and "Training frames: 4M here" in text
+    assert "100,000 steps" not in text
+
+
 def test_csv_holds_numbers_and_no_formulas(oddly_named, report):
     rows = list(csv.DictReader(report(oddly_named, "--format", "csv").splitlines()))
     pong = next(row for row in rows if NAME in row["agent"] and row["game"] == "Pong")
