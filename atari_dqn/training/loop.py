@@ -96,13 +96,21 @@ class DeepTrainer(Trainer):
         self.actor.finish()
         acting = {str(number): weights for number, weights in self._weights_for_block.items()}
         errors = {str(number): list(map(list, found)) for number, found in self._errors_for_block.items()}
-        state = {"learner": self.learner.state(), "weights_for_block": acting, "errors_for_block": errors}
+        state: dict[str, Any] = {
+            "learner": self.learner.state(),
+            "weights_for_block": acting,
+            "errors_for_block": errors,
+        }
+        if self.learner.online.device.type == "cuda":  # a user's network may have dropout
+            state["cuda"] = torch.cuda.get_rng_state(self.learner.online.device)
         return super().save(folder) | state
 
     def restore(self, state: dict[str, Any], folder: Path) -> int:
         self.actor.start("restore", folder / ACTOR_FILE)
         super().restore(state, folder)
         self.learner.restore(state["learner"])
+        if "cuda" in state and self.learner.online.device.type == "cuda":
+            torch.cuda.set_rng_state(state["cuda"], self.learner.online.device)
         self._weights_for_block = {int(number): weights for number, weights in state["weights_for_block"].items()}
         errors = state.get("errors_for_block", {})  # a run stored by 0.1 has none
         self._errors_for_block = {int(number): [Errors(*each) for each in found] for number, found in errors.items()}

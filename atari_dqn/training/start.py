@@ -25,8 +25,10 @@ def make_trainer(config: Config, plan: Plan) -> Trainer:
 
 def train_in(path: Path, config: Config, name: str, fresh: bool) -> None:
     with ExitStack() as stack:
-        stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller's own stream is left as it was
+        stack.enter_context(torch.random.fork_rng(devices=[]))  # the caller's own streams are left as they were
         plan = plan_run(config)
+        if plan.placement.device.type == "cuda":
+            stack.enter_context(torch.random.fork_rng([plan.placement.device]))
         stack.enter_context(tuned_threads(plan.placement.learner_threads))
         trainer = stack.enter_context(closing(make_trainer(config, plan)))
         if fresh and existing_run(path):

@@ -65,12 +65,13 @@ def test_a_run_stops_at_its_target_score():
     assert (summary(path)["steps"], summary(path)["status"]) == (100, "finished")
 
 
-def test_a_network_with_dropout_and_buffers_resumes_exactly():
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+def test_a_network_with_dropout_and_buffers_resumes_exactly(device):
     def noisy(shape, actions):
         layers = torch.nn.Linear(shape[0], 8), torch.nn.BatchNorm1d(8), torch.nn.Dropout(), torch.nn.Linear(8, actions)
         return torch.nn.Sequential(*layers)
 
-    settings = {key: value for key, value in CARTPOLE.items() if key != "hidden"} | {"network": noisy}
+    settings = {key: value for key, value in CARTPOLE.items() if key != "hidden"} | {"network": noisy, "device": device}
     run(settings, "pieces", steps=130)
     assert outcome(run(settings, "pieces", steps=260)) == outcome(run(settings, "straight", steps=260))
 
