@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 
 Array = np.ndarray
+# For functions that only numba calls: wrappers for Python are slow to compile.
+inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 
 
 def compiled(**options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -1,7 +1,7 @@
 """Vector registers for numba, whose own vectoriser cannot keep a tile of sums in them. LLVM ports these to any CPU.
 
 Matrices hold float32, or int16 for bf16, or int32 for pairs of bf16, which load and store as they are.
-Nothing here checks bounds. Numba's cache does not see edits to this file or products.py: edit their callers too.
+Nothing here checks bounds. Numba's cache does not see edits to this file: edit its callers too.
 """
 
 from collections.abc import Sequence
@@ -24,6 +24,7 @@ _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _WORDS = ir.VectorType(_INT, LANES)
 _HALVES = ir.VectorType(ir.IntType(16), LANES)
 _ZEROS = ir.Constant(_FLOATS, None)
+_MULTIPLY_ADD = f"llvm.fmuladd.v{LANES}f32"
 
 
 class _Lanes(types.Type):
@@ -52,6 +53,11 @@ def _addresses(context: Any, builder: Any, signature: Any, arguments: Any, kind:
 
 def _pick(builder: Any, first: Any, second: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
+
+
+def _spread(builder: Any, number: Any) -> Any:
+    first = builder.insert_element(_ZEROS, number, _INT(0))
+    return _pick(builder, first, first, [0] * LANES)
 
 
 def _round(builder: Any, floats: Any) -> Any:
@@ -140,10 +146,9 @@ def multiply_add(_: Any, matrix: Any, rows: Any, column: Any, values: Any, tile:
     """matrix[rows[:ROWS], column, None] * values + tile. In an int32 matrix and its `values`, words are bf16 pairs."""
 
     def add_product(builder: Any, address: Any, values: Any, sums: Any) -> Any:
-        first = builder.insert_element(_ZEROS, builder.load(address), _INT(0))
-        factors = _pick(builder, first, first, [0] * LANES)
+        factors = _spread(builder, builder.load(address))
         if matrix.dtype == types.float32:
-            return _call(builder, f"llvm.fmuladd.v{LANES}f32", factors, values, sums)
+            return _call(builder, _MULTIPLY_ADD, factors, values, sums)
         halves = []
         for lanes in range(16), range(16, 32):  # LLVM does not split this instruction between registers itself
             total, *pairs = (_pick(builder, whole, whole, lanes) for whole in (sums, values, factors))
@@ -157,3 +162,24 @@ def multiply_add(_: Any, matrix: Any, rows: Any, column: Any, values: Any, tile:
         return context.make_tuple(builder, _tile, [add_product(builder, at, arguments[3], sums) for at, sums in by_row])
 
     return _tile(matrix, rows, column, values, tile), generate
+
+
+@_operation
+def nonzero_bits(_: Any, values: Any) -> Any:
+    """Bit n is set unless lane n is zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        marks = builder.fcmp_unordered("!=", arguments[0], _ZEROS)
+        return builder.zext(builder.bitcast(marks, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.uint64(values), generate
+
+
+@_operation
+def scale_add(_: Any, factor: Any, values: Any, sums: Any) -> Any:
+    """factor * values + sums"""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, _MULTIPLY_ADD, _spread(builder, arguments[0]), *arguments[1:])
+
+    return _lanes(types.float32, values, sums), generate

@@ -9,9 +9,11 @@ import numpy as np
 from atari_dqn.speed.compiling import Array, compiled
 from atari_dqn.speed.lanes import LANES, add, load, store, where_positive, zeros
 from atari_dqn.speed.products import multiply, multiply_transposed, pair_columns
+from atari_dqn.speed.sparse import SPARSE, WIDTH, multiply_sparse, multiply_sparse_backward
 
 TERMS = 64  # a block whose gradients stay in the first-level cache while they are used twice
 UNITS = 32  # rows of a dense layer that are read side by side: a processor prefetches only so many streams
+COLUMNS = 784 if LANES == 16 else 3136  # of the wide layer at a time: without AVX-512, second-level caches are small
 
 
 @compiled()
@@ -21,7 +23,10 @@ def convolve(
     """y = ReLU(convolution of x), with weights as (taps, in, out)."""
     for tap in range(len(weights)):
         start, stop = starts[tap], starts[tap + 1]
-        multiply(x, inputs[start:stop], weights[tap], None, terms[start:stop], None, False)
+        if SPARSE and y.shape[1] == WIDTH:  # not the first layer, whose pixels may all be lit
+            multiply_sparse(x, inputs[start:stop], weights[tap], terms[start:stop], False)
+        else:
+            multiply(x, inputs[start:stop], weights[tap], None, terms[start:stop], None, False)
     for patch in range(len(patches)):
         for at in range(0, y.shape[1], LANES):
             total = load(bias, 0, at)
@@ -43,6 +48,9 @@ def convolve_backward(
             term = patches[patch, tap] - start
             for at in range(0, dy.shape[1], LANES):
                 store(terms, term, at, add(load(terms, term, at), load(dy, patch, at)))
+        if SPARSE and len(dx):
+            multiply_sparse_backward(terms, x, inputs[start : start + count], weights[tap], dweights[tap], dx)
+            continue
         for first in range(0, count, TERMS):
             last = min(first + TERMS, count)
             dterms, rows = terms[first:last], inputs[start + first : start + last]
@@ -81,6 +89,14 @@ def connect(x: Array, places: Array, weights: Array, columns: Array, y: Array) -
 
 
 @compiled()
+def connect_sparse(x: Array, places: Array, weights: Array, y: Array) -> None:
+    """As `connect`, with weights as (block of units, place, channel, unit) and y as (block, sample, unit)."""
+    for block in range(len(weights)):
+        for place in range(places.shape[1]):
+            multiply_sparse(x, places[:, place], weights[block, place], y[block], place > 0)
+
+
+@compiled()
 def connect_backward(
     x: Array, weights: Array, dy: Array, pairs: Array | None, dweights: Array, idle: Array, dx: Array
 ) -> None:
@@ -105,10 +121,12 @@ def connect_backward(
     for sample in range(batch):
         for index in range(count):
             by_unit[index, sample] = by_sample[sample, index] = dy[sample, live[index]]
-    multiply_transposed(by_sample, x, None, dweights, live[:count], False, pairs)
-    for first in range(0, count, UNITS):
-        last = min(first + UNITS, count)
-        multiply_transposed(by_unit[first:last], weights, live[first:last], dx, None, True, pairs)
+    for at in range(0, x.shape[1], COLUMNS):
+        part = slice(at, at + COLUMNS)
+        multiply_transposed(by_sample, x[:, part], None, dweights[:, part], live[:count], False, pairs)
+        for first in range(0, count, UNITS):
+            last = min(first + UNITS, count)
+            multiply_transposed(by_unit[first:last], weights[:, part], live[first:last], dx[:, part], None, True, pairs)
 
 
 @compiled()

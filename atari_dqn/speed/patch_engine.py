@@ -16,9 +16,11 @@ from atari_dqn.speed.engine import Offset, rolled
 from atari_dqn.speed.fused import STRETCH, FusedEngine, as_array
 from atari_dqn.speed.lanes import LANES, PAIRS
 from atari_dqn.speed.patches import CELL, SCREEN, Plan, make_plan
+from atari_dqn.speed.sparse import SPARSE, WIDTH
 
 NATURE = [(32, (8, 8), (4, 4), (0, 0)), (64, (4, 4), (2, 2), (0, 0)), (64, (3, 3), (1, 1), (0, 0))]
 FEATURES = 7 * 7 * 64
+STEADY = 8  # passes, after which weights are likely to stay: those of a target network, or in an evaluation
 
 
 class _Pass(NamedTuple):
@@ -63,7 +65,7 @@ class PatchEngine(FusedEngine):
         self._forward_kernels = [_Packing(kernel.mT, self._operands) for kernel in indices]
         self._backward_kernels = [_Packing(kernel, self._operands) for kernel in indices]
         self._kernel_gradients = [_by_tap(kernel) for kernel in self._gradients[0:6:2]]
-        self._is_packed = False
+        self._passes = 0  # since the weights changed
 
         # The stretches that lie within the wide layer, and the units at both ends of each.
         self._idle_units = np.zeros(len(self._wide), bool)
@@ -119,18 +121,18 @@ class PatchEngine(FusedEngine):
 
     def apply(self, optimizer: Optimizer, max_norm: float) -> None:
         super().apply(optimizer, max_norm)
-        self._is_packed = False
+        self._passes = 0
 
     def weights_changed(self) -> None:
         super().weights_changed()
-        self._is_packed = False
+        self._passes = 0
 
     def _run(self, plan: Plan, purpose: str) -> _Pass:
         """Each purpose has its own maps, so `values` can come between `forward` and `backward`."""
-        if not self._is_packed:
+        if not self._passes:
             for kernel in self._forward_kernels:
                 kernel.refresh()
-            self._is_packed = True
+        self._passes += 1
         (count, pixels), dtype = plan.cells.shape, self._wide.dtype
         maps = [self._array((purpose, "cells"), (count, _in_whole_lanes(pixels)), dtype)]
         cells = torch.from_numpy(maps[0]).view(self._operands.dtype)[:, :pixels]
@@ -141,7 +143,8 @@ class PatchEngine(FusedEngine):
             maps.append(self._array((purpose, layer), (len(work.patches), bias.size), dtype))
             layers.convolve(maps[-2].view(self._word), kernel.words, bias, *work, terms, maps[-1])
 
-        wide = self._wide_forward(maps[-1], plan.places).requires_grad_()
+        is_steady = SPARSE and self._passes >= STEADY and len(self._wide) % WIDTH == 0
+        wide = (self._steady_forward if is_steady else self._wide_forward)(maps[-1], plan.places).requires_grad_()
         return _Pass(plan, maps, wide, self._head(wide))
 
     def _wide_forward(self, x: np.ndarray, places: np.ndarray) -> Tensor:
@@ -150,6 +153,15 @@ class PatchEngine(FusedEngine):
         y = self._array("wide", (len(weights), width))
         layers.connect(x.view(self._word), places, weights, columns, y)
         return torch.from_numpy(y.T[: len(places)].copy()).add_(self._weights[7])
+
+    def _steady_forward(self, x: np.ndarray, places: np.ndarray) -> Tensor:
+        """The same bits, faster, from a copy of the weights that takes a few passes' time to make."""
+        blocks = torch.from_numpy(self._wide).view(-1, WIDTH, places.shape[1], x.shape[1]).permute(0, 2, 3, 1)
+        weights, y = self._array("steady", blocks.shape), self._array("wide", (len(blocks), len(places), WIDTH))
+        if self._passes == STEADY:
+            torch.from_numpy(weights).copy_(blocks)
+        layers.connect_sparse(x, places, weights, y)
+        return torch.from_numpy(y).transpose(0, 1).flatten(1) + self._weights[7]
 
     def _wide_backward(self, x: np.ndarray, places: np.ndarray, dy: Tensor, pairs: np.ndarray | None) -> np.ndarray:
         torch.sum(dy, 0, out=self._gradients[7])

@@ -4,17 +4,14 @@ Each sum is taken in one fixed order, in fp32. The widths of `b` and `c` are mul
 """
 
 import numpy as np
-from numba import njit
 
-from atari_dqn.speed.compiling import Array
+from atari_dqn.speed.compiling import Array, inner
 from atari_dqn.speed.lanes import LANES, ROWS, load, load_tile, multiply_add, pair, store, zero_tile, zeros
 
 type Rows = np.ndarray | None  # None stands for all of them
-# Only numba calls these functions, and wrappers for Python are slow to compile.
-_inner = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)  # type: ignore[call-overload]
 
 
-@_inner
+@inner
 def multiply(a: Array, a_rows: Rows, b: Array, b_rows: Rows, c: Array, c_rows: Rows, adding: bool) -> None:
     """c[c_rows] = a[a_rows] @ b[b_rows], or += if `adding`, with a tile of sums at a time in registers."""
     count = len(c) if c_rows is None else len(c_rows)
@@ -28,7 +25,7 @@ def multiply(a: Array, a_rows: Rows, b: Array, b_rows: Rows, c: Array, c_rows: R
                 store(c, j[index], at, total)
 
 
-@_inner
+@inner
 def multiply_transposed(
     a: Array, b: Array, b_rows: Rows, c: Array, c_rows: Rows, adding: bool, pairs: Array | None
 ) -> None:
@@ -39,7 +36,7 @@ def multiply_transposed(
         multiply(_pair_rows(a, None, pairs[0]).T, None, _pair_rows(b, b_rows, pairs[1]), None, c, c_rows, adding)
 
 
-@_inner
+@inner
 def pair_columns(matrix: Array, room: Array) -> Array:
     """The matrix in bf16, as the `a` of a product."""
     halves = room.view(np.int16)[: matrix.size].reshape(matrix.shape)
@@ -49,7 +46,7 @@ def pair_columns(matrix: Array, room: Array) -> Array:
     return halves.view(np.int32)
 
 
-@_inner
+@inner
 def _pair_rows(matrix: Array, rows: Rows, room: Array) -> Array:
     """matrix[rows] in bf16, as the `b` of a product. An odd row out is paired with zeros."""
     count, width = len(matrix) if rows is None else len(rows), matrix.shape[1]
@@ -63,7 +60,7 @@ def _pair_rows(matrix: Array, rows: Rows, room: Array) -> Array:
     return pairs
 
 
-@_inner
+@inner
 def _eight(rows: Rows, first: int, count: int) -> tuple[int, ...]:
     """Enough for the tallest tile. Past the end, the last row is repeated: storing one result twice does no harm."""
 

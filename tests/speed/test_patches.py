@@ -17,7 +17,7 @@ from atari_dqn.speed import patches
 from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.fused import STRETCH, FusedEngine
 from atari_dqn.speed.kernels import make_engine
-from atari_dqn.speed.patch_engine import PatchEngine
+from atari_dqn.speed.patch_engine import STEADY, PatchEngine
 from atari_dqn.speed.patches import make_plan
 
 CPU = torch.device("cpu")
@@ -179,6 +179,18 @@ def test_results_do_not_depend_on_an_engines_past(source: str, dtype: torch.dtyp
         engine.backward(value_gradient(32))
     assert torch.equal(found, expected)
     assert torch.equal(used.gradient, fresh.gradient)
+
+
+@pytest.mark.parametrize("hidden", [(512,), (64,), (96,)])
+def test_values_keep_their_bits_while_the_weights_stay_and_follow_them_after(hidden: tuple[int, ...]) -> None:
+    engine, fresh = (PatchEngine(network_for(hidden=hidden), CPU, torch.float32) for _ in range(2))
+    plans = [engine.prepare(screens(source)[:size]) for source, size in [("Breakout", 32), ("noise", 1), ("black", 5)]]
+    for _ in range(2):
+        expected = [fresh.values(plan) for plan in plans]
+        for turn in range(STEADY + len(plans)):
+            assert torch.equal(engine.values(plans[turn % 3]), expected[turn % 3])
+        fresh.load([-fresh.weights.numpy()])
+        engine.follow(fresh)
 
 
 @both_precisions
