@@ -1,7 +1,7 @@
 """Vector registers for numba, whose own vectoriser cannot keep a tile of sums in them. LLVM ports these to any CPU.
 
 Matrices hold float32, or int16 for bf16, or int32 for pairs of bf16, which load and store as they are.
-Nothing here checks bounds. Numba's cache does not see edits to this file: edit its callers too.
+Nothing here checks bounds. Numba's cache misses edits to this file, products.py and sparse.py: edit their callers too.
 """
 
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ def convolve(
     """y = ReLU(convolution of x), with weights as (taps, in, out)."""
     for tap in range(len(weights)):
         start, stop = starts[tap], starts[tap + 1]
-        if SPARSE and y.shape[1] == WIDTH:  # not the first layer, whose pixels may all be lit
+        if SPARSE and y.shape[1] == WIDTH:  # not the first layer, whose pixels may be too many, and all lit
             multiply_sparse(x, inputs[start:stop], weights[tap], terms[start:stop], False)
         else:
             multiply(x, inputs[start:stop], weights[tap], None, terms[start:stop], None, False)

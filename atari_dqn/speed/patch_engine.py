@@ -20,7 +20,7 @@ from atari_dqn.speed.sparse import SPARSE, WIDTH
 
 NATURE = [(32, (8, 8), (4, 4), (0, 0)), (64, (4, 4), (2, 2), (0, 0)), (64, (3, 3), (1, 1), (0, 0))]
 FEATURES = 7 * 7 * 64
-STEADY = 8  # passes, after which weights are likely to stay: those of a target network, or in an evaluation
+STEADY = 20  # passes, after which weights are likely to stay, as a target network's do
 
 
 class _Pass(NamedTuple):
@@ -132,7 +132,6 @@ class PatchEngine(FusedEngine):
         if not self._passes:
             for kernel in self._forward_kernels:
                 kernel.refresh()
-        self._passes += 1
         (count, pixels), dtype = plan.cells.shape, self._wide.dtype
         maps = [self._array((purpose, "cells"), (count, _in_whole_lanes(pixels)), dtype)]
         cells = torch.from_numpy(maps[0]).view(self._operands.dtype)[:, :pixels]
@@ -145,6 +144,7 @@ class PatchEngine(FusedEngine):
 
         is_steady = SPARSE and self._passes >= STEADY and len(self._wide) % WIDTH == 0
         wide = (self._steady_forward if is_steady else self._wide_forward)(maps[-1], plan.places).requires_grad_()
+        self._passes += 1  # last, so that a pass that fails leaves no copy half made
         return _Pass(plan, maps, wide, self._head(wide))
 
     def _wide_forward(self, x: np.ndarray, places: np.ndarray) -> Tensor:

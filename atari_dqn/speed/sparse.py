@@ -1,6 +1,7 @@
-"""Products that skip the zeros which ReLU leaves: in a trained network, 75 to 90% of a map and of its gradient.
+"""Products that skip the zeros which ReLU leaves: in a trained network, 70 to 90% of a map and of its gradient.
 
-They add the other terms in the order of products.py, and so give its bits.
+They add the other terms in the order of products.py, and so give its bits while all are finite.
+The sparse operand has at most 64 columns, in a multiple of LANES.
 """
 
 import numpy as np
@@ -9,14 +10,14 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from atari_dqn.speed.compiling import Array, inner
 from atari_dqn.speed.lanes import LANES, load, nonzero_bits, scale_add, store, zeros
 
-WIDTH = 4 * LANES  # of a row of sums that fills the registers
+WIDTH = 4 * LANES  # of a row of sums that fits in registers
 # With AVX-512 no convolution is that wide, and dense products run two to four times as fast.
 SPARSE = WIDTH == 64
 
 
 @inner
 def multiply_sparse(a: Array, a_rows: Array, b: Array, c: Array, adding: bool) -> None:
-    """c = a[a_rows] @ b, or += if `adding`. `a` has at most 64 columns, and `b` and `c` have WIDTH."""
+    """c = a[a_rows] @ b, or += if `adding`. `a` is sparse, and `b` and `c` have WIDTH columns."""
     for i in range(len(a_rows)):
         row = np.uint64(a_rows[i])
         first = second = third = fourth = zeros()
@@ -36,7 +37,7 @@ def multiply_sparse(a: Array, a_rows: Array, b: Array, c: Array, adding: bool) -
 
 @inner
 def multiply_sparse_backward(dc: Array, a: Array, a_rows: Array, b: Array, db: Array, da: Array) -> None:
-    """For c = a[a_rows] @ b.T, adds to db and da. `dc` has at most 64 columns, and `a` a multiple of 2 * LANES."""
+    """For c = a[a_rows] @ b.T, adds to db and da. `dc` is sparse, and `a` has a multiple of 2 * LANES columns."""
     for i in range(len(a_rows)):
         row, columns = np.uint64(a_rows[i]), _nonzero_columns(dc, i)
         for low in range(0, a.shape[1], 2 * LANES):
@@ -64,4 +65,4 @@ def _nonzero_columns(matrix: Array, row: int) -> np.uint64:
 
 @inner
 def _take_lowest(bits: np.uint64) -> tuple[int, np.uint64]:
-    return trailing_zeros(bits), bits & (bits - np.uint64(1))
+    return trailing_zeros(bits), bits & (bits - np.uint64(1))  # type: ignore[call-arg]

@@ -36,7 +36,7 @@ def test_a_sparse_product_matches_numpy_and_the_dense_ones_bits(density):
         rows, sparse, dense = rng.integers(0, 20, 13), start.copy(), start.copy()
         forward_both_ways(a, rows, b, sparse, dense, adding)
         assert np.allclose(sparse, a[rows] @ b + adding * start, atol=1e-4)
-        assert np.array_equal(sparse, dense)
+        assert sparse.tobytes() == dense.tobytes()
 
 
 @pytest.mark.parametrize("density", DENSITIES)
@@ -50,4 +50,4 @@ def test_its_gradients_match_numpy_and_the_dense_ones_bits(density):
         db += dc.T @ a[rows]
         da[rows] += dc @ b
         for mine, expected, bits in zip(sparse, (db, da), dense, strict=True):
-            assert np.allclose(mine, expected, atol=1e-4) and np.array_equal(mine, bits)
+            assert np.allclose(mine, expected, atol=1e-4) and mine.tobytes() == bits.tobytes()
