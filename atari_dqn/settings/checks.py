@@ -10,7 +10,7 @@ DEEP_ONLY = (
     "n_step loss optimizer optimizer_eps max_grad_norm batch_size learning_starts train_every gradient_steps replay "
     "buffer_size target_network target_every tau network hidden shared_bias num_envs block_steps actor_lag precision "
     "prioritized shift dueling layer_norm subtract_background average_steps search_after n_step_later n_step_until "
-    "initial_weights"
+    "initial_weights reset_every reset_until"
 )
 
 
@@ -49,6 +49,8 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
         f"unless --n-step, which is {config.n_step}, is above --n-step-later",
     )
     yield not config.n_step_later, "n_step_until", "without --n-step-later"
+    yield not config.reset_every, "reset_until", "without --reset-every"
+    yield 0 < config.reset_until < config.reset_every, "reset_every reset_until", "when resets end before the first"
     yield not config.uses_priorities, "priority_alpha priority_beta priority_beta_steps", "without prioritised replay"
     yield (
         config.priority_alpha == 0 or config.batch_size == 1,

@@ -58,6 +58,8 @@ class Config:
     priority_beta: float = setting(0.4, "learning", "the power of the importance weights, at first", high=1)
     priority_beta_steps: int = setting(0, "learning", "steps over which that power rises to 1 (0: it stays)")
     shift: int = setting(0, "learning", "move the screens of half the batches by up to this many pixels", high=16)
+    reset_every: int = setting(0, "learning", "steps between returns towards the initial weights (0: never)")
+    reset_until: int = setting(0, "learning", "no such return after this many steps (0: no end)")
     target_network: bool = setting(True, "learning", "bootstrap from a slow copy; without, from the network itself")
     target_every: int = setting(1000, "learning", "steps between copies to the target network", 1)
     tau: float = setting(0.0, "learning", "move the target this far after every update (0: periodic copy)", high=1)

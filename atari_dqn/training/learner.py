@@ -11,6 +11,7 @@ from atari_dqn.rules import LOSSES, double_q_target, q_learning_target
 from atari_dqn.settings import Config
 from atari_dqn.speed.engine import Engine
 from atari_dqn.speed.kernels import make_engine
+from atari_dqn.training.resets import Resets
 
 
 class Learner:
@@ -20,6 +21,7 @@ class Learner:
         self.target = make_engine(network, device, dtype) if config.target_network else self.online
         self.average = Engine(network, device, torch.float32) if config.average_steps else self.online
         self.target_copies = 0
+        self._resets = Resets(config, self.online)
         self.optimizer = OPTIMIZERS[config.optimizer](self.online.weights, config.learning_rate, config.optimizer_eps)
         self.loss_function = config.custom.loss or LOSSES[config.loss]
         self.loss = self.predicted = torch.zeros(())  # of the latest update
@@ -27,6 +29,7 @@ class Learner:
     def update(self, batch: Batch) -> Tensor:
         """Returns each transition's error."""
         config = self.config
+        self._resets.catch_up(batch.step)
         if config.target_network and not config.tau and batch.target_copies(config) > self.target_copies:
             self.target.follow(self.online)
             self.target_copies = batch.target_copies(config)
@@ -70,6 +73,7 @@ class Learner:
             "target": self.target.snapshot(),
             "average": self.average.snapshot() if self.config.average_steps else None,
             "target_copies": self.target_copies,
+            "resets": self._resets.count,
             "optimizer": self.optimizer.state(),
             "loss": self.loss,
             "predicted": self.predicted,
@@ -81,5 +85,6 @@ class Learner:
         if self.config.average_steps:
             self.average.load(state["average"])
         self.target_copies = state["target_copies"]
+        self._resets.count = state.get("resets", 0)  # a run stored by 0.4 has none
         self.optimizer.restore(state["optimizer"])
         self.loss, self.predicted = state["loss"], state["predicted"]

@@ -42,6 +42,8 @@ CARTPOLE = ["train", "--game", "CartPole", "--steps", "200", *flags(SMALL_VECTOR
         ("--game Pong --no-replay --prioritized", "no effect without replay"),
         ("--game Pong --dueling --shared-bias", "no effect with --dueling"),
         ("--game CartPole --shift 2", "no effect in a game without a screen"),
+        ("--game Pong --reset-until 100k", "no effect without --reset-every"),
+        ("--game Pong --reset-every 50k --reset-until 40k", "no effect when resets end before the first"),
         ("--game Pong --average-steps 64", "no effect within one block"),
         ("--game Pong --prioritized --priority-alpha 0 --priority-beta 1", "have the same priority"),
         ("--game CartPole --layer-norm --hidden 1", "Raise --hidden"),

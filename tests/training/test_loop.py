@@ -34,10 +34,11 @@ def textbook_dqn(config, network, steps):
     states = [env.reset(seed=draw_seed(stream))[0] for env, stream in zip(envs, seeds, strict=True)]
     exploring, sampling = generator(config.seed, Stream.EXPLORATION), generator(config.seed, Stream.REPLAY)
     memory, at_block_start = [], []
+    before_reset = None  # a reset shows only from the next update on
     priorities, largest, found_in_block = [], 1.0, []
     for step in range(1, steps + 1):
         if (step - 1) % config.block_steps == 0:
-            at_block_start = [*at_block_start, copy.deepcopy(online)][-1 - config.actor_lag :]
+            at_block_start = [*at_block_start, copy.deepcopy(before_reset or online)][-1 - config.actor_lag :]
             found_in_block.append([])
             for index, error in found_in_block.pop(0) if len(found_in_block) > 1 + config.actor_lag else ():
                 priorities[index] = (error + 1e-6) ** config.priority_alpha
@@ -88,11 +89,16 @@ def textbook_dqn(config, network, steps):
             if config.max_grad_norm:
                 torch.nn.utils.clip_grad_norm_(online.parameters(), config.max_grad_norm)
             optimizer.step()
+            before_reset = None
             for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
                 slow.data = (1 - config.tau) * slow.data + config.tau * fast.data
+        if config.reset_every and step % config.reset_every == 0 and step <= (config.reset_until or step):
+            before_reset = copy.deepcopy(online)
+            for (name, now), first in zip(online.named_parameters(), network.parameters(), strict=True):
+                now.data = (now.data + first.data) / 2 if name.startswith("convolutions") else first.data.clone()
         if not config.tau and step % config.target_every == 0:
             target = copy.deepcopy(online)
-    return online
+    return before_reset or online
 
 
 def flat(network):
@@ -121,6 +127,8 @@ def distance_from_textbook(config, steps, reference=None):
         {"train_every": 5, "gradient_steps": 3, "max_grad_norm": 0.1},
         {"num_envs": 3, "block_steps": 6, "actor_lag": 1},
         {"dueling": True, "layer_norm": True},
+        {"reset_every": 50},
+        {"reset_every": 70, "reset_until": 140},
         {"prioritized": True, "priority_beta_steps": 200},
         {"prioritized": True, "priority_beta_steps": 200, "num_envs": 3, "block_steps": 6, "actor_lag": 1},
     ],
@@ -152,6 +160,11 @@ def test_two_processes_match_a_sequential_reference(double):
     # The default streams, with target copies that fall inside blocks, and a ring that wraps.
     config = small_breakout(double=double, num_envs=16, block_steps=64, target_every=168, buffer_size=500)
     assert distance_from_textbook(config, 720) < 1e-3
+
+
+def test_a_reset_takes_convolutions_half_way_back_in_two_processes():
+    config = small_breakout(reset_every=56, reset_until=112)
+    assert distance_from_textbook(config, 200) < 1e-3 < distance_from_textbook(config, 200, small_breakout())
 
 
 @pytest.mark.parametrize("fault", [{"target_every": 32}, {"double": True}, {"actor_lag": 0}], ids=str)

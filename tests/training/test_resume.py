@@ -31,6 +31,7 @@ CASES = {
     "CartPole": CARTPOLE,
     "prioritised": CARTPOLE | {"prioritized": True, "priority_beta_steps": 250, "dueling": True, "layer_norm": True},
     "fewer rewards later": CARTPOLE | {"n_step": 5, "n_step_later": 2, "n_step_until": 150},
+    "resets": {"game": "Breakout", **ATARI, "reset_every": 60, "reset_until": 240},
     "LunarLander": {"game": "LunarLander", **SMALL_VECTOR, "num_envs": 2, "block_steps": 2},
     "soft target": {"game": "CartPole", "preset": "cartpole-tutorial", **SMALL_VECTOR, "target_every": 1000},
     "tabular": {"game": "FrozenLake", "double": True, "eval_every": 100, "eval_episodes": 3, "video": False},
