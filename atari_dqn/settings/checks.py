@@ -50,7 +50,6 @@ def _idle_settings(config: Config, kind: str) -> Iterator[tuple[bool, str, str]]
     )
     yield not config.n_step_later, "n_step_until", "without --n-step-later"
     yield not config.reset_every, "reset_until", "without --reset-every"
-    yield 0 < config.reset_until < config.reset_every, "reset_every reset_until", "when resets end before the first"
     yield not config.uses_priorities, "priority_alpha priority_beta priority_beta_steps", "without prioritised replay"
     yield (
         config.priority_alpha == 0 or config.batch_size == 1,
@@ -93,6 +92,12 @@ def _contradictions(config: Config, kind: str) -> Iterator[tuple[bool, str]]:
     yield (
         config.layer_norm and config.network == "auto" and min(config.hidden) == 1,
         "normalising a layer of one unit leaves nothing of it. Raise --hidden, or add --no-layer-norm.",
+    )
+    every = config.reset_every
+    first_reset = every and (config.learning_starts // every + 1) * every
+    yield (
+        0 < config.reset_until < first_reset,
+        f"resets would end before there is anything to forget. Raise --reset-until to {first_reset} or more.",
     )
     least = max(config.batch_size, config.num_envs * config.n_step)
     yield (

@@ -73,7 +73,7 @@ class Learner:
             "target": self.target.snapshot(),
             "average": self.average.snapshot() if self.config.average_steps else None,
             "target_copies": self.target_copies,
-            "resets": self._resets.count,
+            "resets": self._resets.state(),
             "optimizer": self.optimizer.state(),
             "loss": self.loss,
             "predicted": self.predicted,
@@ -85,6 +85,7 @@ class Learner:
         if self.config.average_steps:
             self.average.load(state["average"])
         self.target_copies = state["target_copies"]
-        self._resets.count = state.get("resets", 0)  # a run stored by 0.4 has none
+        if "resets" in state:  # a run stored by 0.4 has none
+            self._resets.restore(state["resets"])
         self.optimizer.restore(state["optimizer"])
         self.loss, self.predicted = state["loss"], state["predicted"]

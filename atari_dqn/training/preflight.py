@@ -95,6 +95,8 @@ def describe(config: Config, name: str, plan: Plan, path: Path) -> str:
         and 0 < config.steps <= config.target_every
     ):
         notes.append(f"The first target copy comes after {config.target_every:,} steps, so this run makes none.")
+    if 0 < config.steps <= config.reset_every:
+        notes.append(f"The first reset comes after {config.reset_every:,} steps, so this run makes none.")
     return "\n".join([*(f"{label:<9} {text}" for label, text in rows.items()), *notes])
 
 

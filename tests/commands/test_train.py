@@ -43,7 +43,8 @@ CARTPOLE = ["train", "--game", "CartPole", "--steps", "200", *flags(SMALL_VECTOR
         ("--game Pong --dueling --shared-bias", "no effect with --dueling"),
         ("--game CartPole --shift 2", "no effect in a game without a screen"),
         ("--game Pong --reset-until 100k", "no effect without --reset-every"),
-        ("--game Pong --reset-every 50k --reset-until 40k", "no effect when resets end before the first"),
+        ("--game Pong --preset quick --reset-every 50k --reset-until 40k", "Raise --reset-until to 50000 or more"),
+        ("--game Pong --reset-every 40k --reset-until 100k", "Raise --reset-until to 120000 or more"),
         ("--game Pong --average-steps 64", "no effect within one block"),
         ("--game Pong --prioritized --priority-alpha 0 --priority-beta 1", "have the same priority"),
         ("--game CartPole --layer-norm --hidden 1", "Raise --hidden"),
@@ -194,3 +195,9 @@ def test_faulty_code_is_refused_before_any_folder_is_made(settings, message):
     with pytest.raises(UserError, match=message):
         train(configure(**settings))
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(("steps", "is_noted"), [(100, True), (101, False)])
+def test_a_run_that_is_too_short_for_a_reset_says_so(steps, is_noted, capsys):
+    assert main(f"train --game CartPole --steps {steps} --reset-every 100 --no-video".split()) == 0
+    assert ("The first reset comes after 100 steps" in "".join(capsys.readouterr())) == is_noted

@@ -77,6 +77,22 @@ def test_a_network_with_dropout_and_buffers_resumes_exactly(device):
     assert outcome(run(settings, "pieces", steps=260)) == outcome(run(settings, "straight", steps=260))
 
 
+def never_the_same(shape, actions):
+    network = torch.nn.Linear(shape[0], actions)
+    torch.nn.init.constant_(network.bias, OUTSIDE["bias"])
+    return network
+
+
+def test_a_resumed_run_resets_to_the_weights_that_it_began_with(monkeypatch):
+    settings = {"game": "CartPole", "network": never_the_same, "reset_every": 100, "learning_starts": 40}
+    settings |= {"train_every": 4, "gradient_steps": 1, "eval_every": 0, "video": False}
+    monkeypatch.setitem(OUTSIDE, "bias", 1.0)
+    straight = outcome(run(settings, "straight", steps=300))
+    run(settings, "pieces", steps=80)
+    monkeypatch.setitem(OUTSIDE, "bias", 2.0)
+    assert outcome(run(settings, "pieces", steps=300)) == straight
+
+
 def test_a_finished_run_says_so_and_a_moved_one_extends(capsys):
     before = outcome(run(CARTPOLE, "here", steps=150))
     assert main(["train", "--run-dir", "here", "--steps", "150", *flags(CARTPOLE)]) == 0
