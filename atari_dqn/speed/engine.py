@@ -26,8 +26,8 @@ class Engine:
     def __init__(self, network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
         self.device = device
         self.network = copy.deepcopy(network).to(device).eval()
-        self._parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
-        self._shapes = [parameter.shape for parameter in self._parameters]
+        self.parameters = [parameter for parameter in self.network.parameters() if parameter.requires_grad]
+        self._shapes = [parameter.shape for parameter in self.parameters]
         self.weights = torch.empty(sum(shape.numel() for shape in self._shapes), device=device)
         self.gradient = torch.zeros_like(self.weights)
         self._gradients = self.split(self.gradient)
@@ -35,12 +35,12 @@ class Engine:
         self._background: Tensor | None = getattr(self.network, "background", None)
 
         views = self.split(self.weights)
-        for view, parameter in zip(views, self._parameters, strict=True):
+        for view, parameter in zip(views, self.parameters, strict=True):
             view.copy_(parameter.detach())
         self.rounded = None if dtype == torch.float32 else self.weights.to(dtype)
         if self.rounded is not None:
             views[:-2] = self.split(self.rounded)[:-2]
-        for view, parameter in zip(views, self._parameters, strict=True):
+        for view, parameter in zip(views, self.parameters, strict=True):
             parameter.data = view
 
     def split(self, vector: Tensor) -> list[Tensor]:
@@ -75,7 +75,7 @@ class Engine:
 
     def backward(self, value_gradient: Tensor) -> None:
         """From d loss / d values to d loss / d weights, which is left in `gradient`."""
-        gradients = torch.autograd.grad(self._output, self._parameters, value_gradient, materialize_grads=True)
+        gradients = torch.autograd.grad(self._output, self.parameters, value_gradient, materialize_grads=True)
         for view, gradient in zip(self._gradients, gradients, strict=True):
             view.copy_(gradient)
 

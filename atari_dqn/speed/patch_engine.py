@@ -101,7 +101,7 @@ class PatchEngine(FusedEngine):
             self._idle_units[:] = self._no_gradient[:] = False
             return super().backward(value_gradient)
         plan, maps, wide, values = self._kept
-        dwide, *dhead = torch.autograd.grad(values, [wide, *self._parameters[8:]], value_gradient)
+        dwide, *dhead = torch.autograd.grad(values, [wide, *self.parameters[8:]], value_gradient)
         for view, gradient in zip(self._gradients[8:], dhead, strict=True):
             view.copy_(gradient)
         largest_operand = max(len(plan.places), layers.TERMS) * max(self._wide.shape)

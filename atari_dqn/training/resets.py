@@ -34,9 +34,8 @@ class Resets:
         engine = self._engine
         convolutions = [each for each in engine.network.modules() if isinstance(each, CONVOLUTIONS)]
         partly = {parameter for layer in convolutions for parameter in layer.parameters()}
-        trained = [parameter for parameter in engine.network.parameters() if parameter.requires_grad]
         shares = torch.ones_like(engine.weights)
-        for view, parameter in zip(engine.split(shares), trained, strict=True):
+        for view, parameter in zip(engine.split(shares), engine.parameters, strict=True):
             if parameter in partly:
                 view.fill_(CONVOLUTIONS_SHARE)
         return shares
